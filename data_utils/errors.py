@@ -1,0 +1,5 @@
+"""The error for bad input."""
+
+
+class InputError(ValueError):
+    """A file or a setting that the user can put right. The message is one line: what, why, and the cure."""

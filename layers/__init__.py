@@ -1,0 +1,1 @@
+"""The networks. Only `keras.ops`: no files and no plotting."""

@@ -1,0 +1,1 @@
+"""The `precnet` command line."""

@@ -1,0 +1,5 @@
+"""One module a command.
+
+A module's docstring is its help. It defines `add_arguments(parser)` and `run(args)`, and imports anything
+slow (Keras, scikit-image, Matplotlib, PyAV) inside `run`, so that `--help` answers at once.
+"""

@@ -1,0 +1,45 @@
+"""Parse the command line, run one command, and turn bad input into one line."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from precnet_keras import __version__
+from precnet_keras.cli import commands
+from precnet_keras.data_utils.errors import InputError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="precnet", description="Predictive-coding video networks.")
+    parser.add_argument("--version", action="version", version=f"precnet {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for found in pkgutil.iter_modules(commands.__path__):
+        command = importlib.import_module(f"{commands.__name__}.{found.name}")
+        text = command.__doc__ or ""
+        subparser = subparsers.add_parser(found.name, help=text.partition("\n")[0], description=text)
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `precnet` and return its exit status."""
+    args = _parser().parse_args(argv)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    try:
+        return args.run(args) or 0
+    except (InputError, OSError) as error:
+        print(f"precnet: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("precnet: interrupted", file=sys.stderr)
+        return 130

@@ -1,0 +1,38 @@
+"""Argument types that several commands share."""
+
+import argparse
+import math
+import re
+
+
+def size(text: str) -> tuple[int, int]:
+    """`128x160` as (height, width)."""
+    match = re.fullmatch(r"\s*(\d+)\s*[xX\N{MULTIPLICATION SIGN}]\s*(\d+)\s*", text)
+    if not match or 0 in (sides := (int(match[1]), int(match[2]))):
+        raise argparse.ArgumentTypeError(f"expected HEIGHTxWIDTH, such as 128x160, but got {text!r}")
+    return sides
+
+
+def whole(text: str) -> int:
+    """A whole number, 0 or more."""
+    if not text.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, but got {text!r}")
+    return int(text)
+
+
+def count(text: str) -> int:
+    """A whole number, 1 or more."""
+    if whole(text) == 0:
+        raise argparse.ArgumentTypeError("expected 1 or more, but got 0")
+    return int(text)
+
+
+def positive(text: str) -> float:
+    """A finite number above zero."""
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number above zero, but got {text!r}")
+    return value
