@@ -25,11 +25,26 @@ class Frame:
 
 @dataclass(frozen=True)
 class Clip:
-    """One unbroken recording. `frames` is lazy, and may be good for one pass only."""
+    """One unbroken recording. `frames` is lazy, and may be good for one pass only.
+
+    Attributes:
+        fps: The rate of `frames`, if known.
+        source_fps: The rate before frames were dropped, if any were.
+    """
 
     name: str
     frames: Iterable[Frame]
     fps: float | None = None
+    source_fps: float | None = None
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Where one unbroken recording lies in a stored set: frames `start` up to, but not including, `stop`."""
+
+    name: str
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
@@ -41,6 +56,7 @@ class FrameFormat:
         channels: 1 for grey, 3 for colour, or any other count for arrays.
         fps: Frames a second, if known.
         scale, offset: The network sees `(value - offset) / scale`, which lies in [0, 1].
+        fit: How other shapes reach the size: "crop" covers it and keeps the centre, "stretch" keeps it all.
     """
 
     height: int = 128
@@ -49,11 +65,14 @@ class FrameFormat:
     fps: float | None = None
     scale: float = 255.0
     offset: float = 0.0
+    fit: str = "crop"
 
     def to_network(self, values: np.ndarray) -> np.ndarray:
-        """The source's values as float32 in [0, 1]."""
-        exact = np.result_type(values.dtype, np.float32)
-        return ((values.astype(exact) - self.offset) / self.scale).astype(np.float32, copy=False)
+        """The source's values as float32 in [0, 1]. Whatever opened the footage has reported any clipping."""
+        frames = values.astype(np.result_type(values.dtype, np.float32))
+        frames -= self.offset
+        frames /= self.scale
+        return np.clip(frames, 0, 1, out=frames).astype(np.float32, copy=False)
 
     def from_network(self, frames: np.ndarray) -> np.ndarray:
         """Frames in [0, 1] in the source's units again."""
