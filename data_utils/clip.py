@@ -15,12 +15,14 @@ class Frame:
         index: Its number in the source, from 0.
         seconds: Its time in the source, where the source has times.
         extras: Other arrays that belong to this frame, by name, such as `depth`.
+        origin: Its own file, where it has one, for messages.
     """
 
     pixels: np.ndarray
     index: int
     seconds: float | None = None
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
+    origin: str | None = None
 
 
 @dataclass(frozen=True)

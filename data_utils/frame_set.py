@@ -64,7 +64,7 @@ class FrameSet:
                 )
             check_shape(data.shape[1:], self.path)
             self._length = len(data)
-            self.dtype: np.dtype = data.dtype
+            self.dtype: np.dtype = np.dtype(np.uint8) if data.dtype.kind == "b" else data.dtype
             self.recordings = self._read_recordings(Path(source_file or companion(self.path, "sources")))
             self._read_attributes(data)
         except BaseException:
@@ -158,8 +158,10 @@ class FrameSet:
             raise InputError(f"{data.file.filename} is damaged near frame {start}: {error}") from error
 
     def read_stored(self, start: int, stop: int) -> np.ndarray:
-        """Frames `start` to `stop` in their stored dtype, units and channels: (n, height, width, channels)."""
+        """Frames `start` to `stop` in their stored dtype, units and channel count."""
         values = self._slice(None, start, stop)
+        if values.dtype.kind == "b":
+            values = values * np.uint8(255)
         return values[..., None] if values.ndim == 3 else values
 
     def read(self, start: int, stop: int) -> np.ndarray:

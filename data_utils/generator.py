@@ -24,7 +24,7 @@ class SequenceGenerator(keras.utils.PyDataset):
         seed: Makes that order repeatable.
         output_mode: The targets: one zero a clip for "error", or the clips themselves for "prediction".
         sequence_start_mode: "all" starts a clip at every frame; "unique" takes clips that do not overlap.
-        N_seq: Use only this many clips, the same ones each epoch: a random choice if `shuffle`, else the first.
+        N_seq: Use only this many clips, the same each epoch: a random choice if `shuffle`, else the first.
         data_format: Only "channels_last".
         **kwargs: `workers`, `use_multiprocessing` and `max_queue_size`, as for any `PyDataset`.
 

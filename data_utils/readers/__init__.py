@@ -1,0 +1,1 @@
+"""One reader for each kind of footage. Each gives a `Source`."""

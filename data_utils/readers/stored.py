@@ -1,0 +1,27 @@
+"""Prepared sets, as footage again."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from precnet_keras.data_utils.clip import Frame, Recording
+from precnet_keras.data_utils.frame_set import FrameSet
+from precnet_keras.data_utils.readers.arrays import as_pixels
+from precnet_keras.data_utils.readers.source import Source
+
+
+def recordings_of(frames: FrameSet) -> list[Source]:
+    """Each recording of a set, with its stored values. Frames are numbered from the recording's start."""
+    fps = frames.format.fps
+
+    def read(recording: Recording, step: int) -> Iterator[Frame]:
+        with frames:
+            for at in range(recording.start, recording.stop, step):
+                index = at - recording.start
+                pixels = as_pixels(frames.read_stored(at, at + 1)[0], frames.path)
+                extras = {key: frames.read_extra(key, at, at + 1)[0] for key in frames.extras}
+                yield Frame(pixels, index, index / fps if fps else None, extras)
+
+    return [
+        Source(each.name, str(frames.path), each.stop - each.start, fps, partial(read, each))
+        for each in frames.recordings
+    ]
