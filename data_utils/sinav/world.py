@@ -1,0 +1,76 @@
+"""A seeded world: everything but the pictures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from precnet_keras.data_utils.sinav.light import Light, daylight
+from precnet_keras.data_utils.sinav.route import Journey, draw_journey, draw_road, draw_speed
+from precnet_keras.data_utils.sinav.scenery import draw_scenery
+from precnet_keras.data_utils.sinav.settings import Settings, require, require_whole
+from precnet_keras.data_utils.sinav.terrain import LANE, Terrain, draw_terrain
+from precnet_keras.data_utils.sinav.traffic import draw_traffic
+
+SPLITS = ("train", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """A scene and a journey through it. The ground is z = 0, z is up, and lengths are metres.
+
+    Attributes:
+        solids: The pieces of all its objects; see `make_solids`.
+        bodies: (steps, bodies, 3): x, y and heading of the still world (body 0) and of each moving vehicle.
+        light: Its own daylight, which the two scales start from.
+    """
+
+    split: str
+    number: int
+    seed: int
+    settings: Settings
+    terrain: Terrain
+    journey: Journey
+    solids: np.ndarray
+    bodies: np.ndarray
+    light: Light
+
+    @property
+    def name(self) -> str:
+        return f"seed{self.seed}-{self.split}-world{self.number:04d}"
+
+
+def require_source(split: str, seed: int) -> None:
+    """Refuse a split or a seed that names no worlds."""
+    require(split in SPLITS, "The split", " or ".join(SPLITS), split)
+    require_whole("seed", seed, 0, 2**64 - 1)
+
+
+def make_world(
+    number: int = 0, settings: Settings | None = None, *, split: str = "train", seed: int = 0
+) -> World:
+    """World `number` of a split. Every (seed, split, number) has a random stream to itself."""
+    require_whole("number", number, 0, 2**32 - 1)
+    require_source(split, seed)
+    settings = settings or Settings()
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(SPLITS.index(split), number)))
+    light = daylight(rng)
+
+    side = rng.choice([-1, -1, -1, 1])  # mostly, traffic keeps to the right
+    layout = rng.choice(["road", "track", "open"], p=[0.6, 0.15, 0.25])
+    if layout == "open":
+        lanes = {side * rng.uniform(6, 12): 1, -side * rng.uniform(6, 12): -1}
+        own_lane, weave, half_width, town = 0.0, 2.0, 0.0, 0.0
+    else:
+        each_way = 2 if layout == "road" and rng.random() < 0.25 else 1
+        lanes = {way * side * LANE * (lane + 0.5): way for lane in range(each_way) for way in (1, -1)}
+        own_lane, weave = side * LANE * (rng.integers(each_way) + 0.5), 0.5
+        half_width, town = LANE * each_way + 0.3, rng.uniform(0, 1 if layout == "road" else 0.2)
+
+    speed = draw_speed(rng, settings)
+    road = draw_road(rng, settings, speed)
+    journey = draw_journey(rng, settings, road, speed, own_lane, weave)
+    terrain = draw_terrain(rng, road, half_width, paved=layout == "road")
+    traffic, bodies = draw_traffic(rng, road, journey, settings.times, lanes)
+    scenery = draw_scenery(rng, road, journey, list(lanes), half_width, town)
+    solids = np.concatenate([scenery, traffic], dtype=scenery.dtype)
+    return World(split, number, seed, settings, terrain, journey, solids, bodies, light)
