@@ -1,1 +1,10 @@
 """The networks. Only `keras.ops`: no files and no plotting."""
+
+import keras  # noqa: F401  (first, so that the hook in precnet_keras finds no half-imported layer module)
+
+from precnet_keras.layers.cell import Cell
+from precnet_keras.layers.network import Network
+from precnet_keras.layers.precnet import PreCNet, PreCNetCell
+from precnet_keras.layers.prednet import PredNet, PredNetCell
+
+__all__ = ["Cell", "Network", "PreCNet", "PreCNetCell", "PredNet", "PredNetCell"]

@@ -1,3 +1,52 @@
 """Predictive-coding video networks for Keras 3."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+if TYPE_CHECKING:
+    from precnet_keras.checkpoints import load_model as load_model
+    from precnet_keras.evaluation import evaluate as evaluate
+    from precnet_keras.inference import Stream as Stream
+    from precnet_keras.inference import forecast as forecast
+    from precnet_keras.models import PredictiveModel as PredictiveModel
+    from precnet_keras.models import build_model as build_model
+    from precnet_keras.presets import PRESETS as PRESETS
+    from precnet_keras.probing import list_units as list_units
+    from precnet_keras.probing import probe as probe
+    from precnet_keras.training import train as train
+
 __version__ = "0.1.0"
+
+# Keras takes seconds to import, and `precnet --help`, `prepare` and their worker processes have no use for
+# it. So the public names load on first use.
+_HOMES = {
+    "PRESETS": "presets",
+    "PredictiveModel": "models",
+    "Stream": "inference",
+    "build_model": "models",
+    "evaluate": "evaluation",
+    "forecast": "inference",
+    "list_units": "probing",
+    "load_model": "checkpoints",
+    "probe": "probing",
+    "train": "training",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("layers", "data_utils"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+# `keras.saving.load_model` needs our classes registered: now if Keras is loaded, or else as soon as it is.
+wrapt.register_post_import_hook(lambda _: importlib.import_module(f"{__name__}.models"), "keras")

@@ -1,0 +1,41 @@
+"""A convolutional LSTM that owns no state, so that two of them can share one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keras import ops
+
+from precnet_keras.layers import gates
+from precnet_keras.layers.convolution import Coarse, Convolution
+from precnet_keras.layers.gates import Tensor
+
+
+class ConvLSTM(Convolution):
+    """An LSTM without peepholes whose four gates (input, forget, candidate, output) are one convolution.
+
+    Args:
+        inputs: The channels of each map that the gates read after the hidden state.
+        units: Channels of the hidden state and of the cell state.
+        size: Side of the kernel.
+        activation: Name of the activation of the candidate and of the cell state.
+        gate_activation: Name of the activation of the other three gates.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[int | Coarse],
+        units: int,
+        size: int,
+        activation: str = "tanh",
+        gate_activation: str = "hard_sigmoid",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__([units, *inputs], units, size, gates=4, **kwargs)
+        self.squash = gates.activation(activation)
+        self.gate = gates.activation(gate_activation)
+
+    def update(self, hidden: Tensor, memory: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The new hidden state and cell state."""
+        write, keep, candidate, read = ops.split(self.convolve(hidden, *inputs), 4, axis=-1)
+        memory = self.gate(keep) * memory + self.gate(write) * self.squash(candidate)
+        return self.gate(read) * self.squash(memory), memory

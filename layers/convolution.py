@@ -1,0 +1,92 @@
+"""The one convolution that every cell uses. How it is computed is no concern of the cells."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from precnet_keras.layers.gates import Tensor
+from precnet_keras.layers.resampling import upsample
+
+Kernel = tuple[Tensor, ...]
+_prepared: ContextVar[dict[int, Kernel]] = ContextVar("prepared")
+
+
+class Coarse(NamedTuple):
+    """Marks an input of half the height and width, which is read as if upsampled."""
+
+    channels: int
+
+
+class Convolution(keras.layers.Layer):
+    """A size-preserving convolution, with bias, of several maps stacked along their channels.
+
+    Args:
+        inputs: The channels of each input map, as a number or as `Coarse(number)`.
+        filters: Output channels of each gate.
+        size: Side of the kernel.
+        gates: How many convolutions are fused side by side. Each starts as a Glorot-uniform kernel of its own.
+        gain: A factor on the kernel at the start of training.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[int | Coarse],
+        filters: int,
+        size: int,
+        *,
+        gates: int = 1,
+        gain: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.coarse = tuple(isinstance(part, Coarse) for part in inputs)
+        self.widths = tuple(part.channels if isinstance(part, Coarse) else part for part in inputs)
+        self.filters, self.size, self.gates = filters, size, gates
+        self.gain = gain
+        self.build()
+
+    def build(self, input_shape: Any = None) -> None:
+        channels, outputs = sum(self.widths), self.gates * self.filters
+        limit = self.gain * (6 / (self.size**2 * (channels + self.filters))) ** 0.5
+        self.kernel = self.add_weight(
+            name="kernel",
+            shape=(self.size, self.size, channels, outputs),
+            initializer=keras.initializers.RandomUniform(-limit, limit),
+            autocast=False,
+        )
+        self.bias = self.add_weight(
+            name="bias",
+            shape=(outputs,),
+            initializer="zeros",
+            autocast=False,
+        )
+
+    def prepare(self) -> Kernel:
+        """The weights in the form that `convolve` reads, so that a clip pays for the change only once."""
+        return ops.cast(ops.convert_to_tensor(self.kernel), self.compute_dtype), ops.convert_to_tensor(
+            self.bias
+        )
+
+    def convolve(self, *maps: Tensor) -> Tensor:
+        """The result as float32, whatever precision the products are taken in."""
+        kernel, bias = _prepared.get({}).get(id(self)) or self.prepare()
+        maps = tuple(ops.cast(x, self.compute_dtype) for x in maps)
+        full = [upsample(x) if coarse else x for x, coarse in zip(maps, self.coarse, strict=True)]
+        stacked = ops.concatenate(full, axis=-1)
+        return (
+            ops.cast(ops.conv(stacked, kernel, padding="same", data_format="channels_last"), "float32") + bias
+        )
+
+
+@contextmanager
+def using(convolutions: Sequence[Convolution], kernels: Sequence[Kernel]) -> Iterator[None]:
+    """Make each convolution read its prepared kernel, and so no variable, inside the block."""
+    token = _prepared.set(dict(zip(map(id, convolutions), kernels, strict=True)))
+    try:
+        yield
+    finally:
+        _prepared.reset(token)

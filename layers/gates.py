@@ -1,0 +1,37 @@
+"""The pointwise parts of a predictive-coding network."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import keras
+from keras import ops
+
+Tensor: TypeAlias = Any
+Activation: TypeAlias = Callable[[Tensor], Tensor]
+
+
+def hard_sigmoid(x: Tensor) -> Tensor:
+    """The hard sigmoid of Keras 2, which the authors used. The one in Keras 3 has another slope."""
+    return ops.clip(0.2 * x + 0.5, 0.0, 1.0)
+
+
+def activation(name: str) -> Activation:
+    """The activation that Keras 2 knew by this name."""
+    if not isinstance(name, str):
+        raise ValueError(f"An activation must be given by name, such as 'relu'. Received: {name!r}")
+    return hard_sigmoid if name == "hard_sigmoid" else keras.activations.get(name)
+
+
+def split_error(prediction: Tensor, target: Tensor, rectify: Activation = ops.relu) -> Tensor:
+    """Over- and under-prediction as two non-negative populations: (..., C) -> (..., 2C)."""
+    return rectify(ops.concatenate([prediction - target, target - prediction], axis=-1))
+
+
+def to_unit_range(frames: Tensor) -> Tensor:
+    """Frames as float32. The dtype alone decides the scale: uint8 is divided by 255, floats stay as they are."""
+    dtype = keras.backend.standardize_dtype(frames.dtype)
+    if dtype == "uint8":
+        return ops.cast(frames, "float32") / 255.0
+    if "float" not in dtype:
+        raise ValueError(f"Frames must be uint8, or floats in [0, 1]. Received: dtype={dtype}")
+    return ops.cast(frames, "float32")

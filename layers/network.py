@@ -1,0 +1,148 @@
+"""A cell as a Keras layer over whole clips, with the output modes of the original programs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from precnet_keras.layers.cell import Cell
+from precnet_keras.layers.gates import Tensor, to_unit_range
+from precnet_keras.layers.resampling import cells_across
+from precnet_keras.layers.rollout import Readout, Rollout
+
+
+def _mean(unit: Tensor) -> Tensor:
+    return ops.mean(unit, axis=(1, 2, 3))
+
+
+class Network(keras.layers.Layer):
+    """The base of `PreCNet` and its relatives: what `keras.layers.LSTM` is to `LSTMCell`.
+
+    Args:
+        cell_class, architecture: The cell is `cell_class(**architecture)`.
+        output_mode: `prediction`; `error`, the mean of each level's error unit; `all`, the flattened
+            prediction followed by those means; or the name of a unit.
+        extrap_start_time: From this step, counted from 0, the network is fed its own prediction.
+        return_sequences: Return every step, not only the last.
+        recompute: Run each step again in the backward pass, which saves most of the memory of training.
+        data_format: Only `channels_last`.
+
+    Call arguments:
+        clips: (batch, time, height, width, channels), as uint8 or as floats in [0, 1]. Any length and size.
+        output_mode: Overrides the layer's. A list of modes gives a dict, from one pass.
+        extrap_start_time: Overrides the layer's.
+
+    Output shape:
+        (batch, time, ...) with `return_sequences`, otherwise (batch, ...). Step t of `prediction` is made
+        from the frames before t.
+    """
+
+    def __init__(
+        self,
+        cell_class: Callable[..., Cell],
+        architecture: Mapping[str, Any],
+        output_mode: str = "error",
+        extrap_start_time: int | None = None,
+        *,
+        return_sequences: bool = False,
+        recompute: bool = False,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(autocast=False, **kwargs)
+        if data_format not in (None, "channels_last"):
+            raise ValueError(f"Frames must be channels last. Received: data_format={data_format!r}")
+        if extrap_start_time is not None and extrap_start_time < 0:
+            raise ValueError(f"`extrap_start_time` counts steps from 0. Received: {extrap_start_time}")
+        self.cell = cell_class(**architecture, name="cell", dtype=self.dtype_policy)
+        self.architecture = {key: np.asarray(value).tolist() for key, value in architecture.items()}
+        self.output_mode, self.extrap_start_time = output_mode, extrap_start_time
+        self.return_sequences, self.recompute = return_sequences, recompute
+        self.input_spec = keras.InputSpec(ndim=5, axes={-1: self.cell.channels})
+        self._readouts(output_mode)
+
+    def build(self, input_shape: Any) -> None:
+        """The cell has made its weights already."""
+
+    def call(
+        self,
+        clips: Tensor,
+        output_mode: str | Sequence[str] | None = None,
+        extrap_start_time: int | None = None,
+    ) -> Any:
+        modes = output_mode or self.output_mode
+        wanted = [modes] if isinstance(modes, str) else modes
+        readouts = {key: readout for mode in wanted for key, readout in self._readouts(mode).items()}
+        start = self.extrap_start_time if extrap_start_time is None else extrap_start_time
+        kept = Rollout(self.cell, readouts).run(to_unit_range(clips), start, self.recompute)
+        if not self.return_sequences:
+            kept = {key: value[:, -1:] for key, value in kept.items()}
+        outputs = {mode: self._assemble(mode, kept) for mode in wanted}
+        if not self.return_sequences:
+            outputs = {mode: value[:, 0] for mode, value in outputs.items()}
+        return outputs[modes] if isinstance(modes, str) else outputs
+
+    def compute_output_spec(
+        self,
+        clips: Tensor,
+        output_mode: str | Sequence[str] | None = None,
+        extrap_start_time: int | None = None,
+    ) -> Any:
+        mode = output_mode or self.output_mode
+        if not isinstance(mode, str):
+            return {each: self.compute_output_spec(clips, each) for each in mode}
+        return keras.KerasTensor(self._shape(clips.shape, mode), "float32")
+
+    def compute_output_shape(self, input_shape: Sequence[int | None]) -> tuple[int | None, ...]:
+        return self._shape(input_shape, self.output_mode)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "trainable": self.trainable,
+            "dtype": keras.dtype_policies.serialize(self.dtype_policy),
+            **{
+                key: list(value) if isinstance(value, list) else value
+                for key, value in self.architecture.items()
+            },
+            "output_mode": self.output_mode,
+            "extrap_start_time": self.extrap_start_time,
+            "return_sequences": self.return_sequences,
+            "recompute": self.recompute,
+        }
+
+    def _readouts(self, mode: str) -> dict[str, Readout]:
+        units = self.cell.units()
+        means = {f"mean {name}": Readout(name, _mean) for name in self.cell.error_units}
+        prediction = {"Ahat0": Readout("Ahat0")}
+        modes = {"prediction": prediction, "error": means, "all": prediction | means}
+        modes |= {name: {name: Readout(name)} for name in units}
+        if mode not in modes:
+            raise ValueError(f"`output_mode` must be one of {', '.join(modes)}. Received: {mode!r}")
+        return modes[mode]
+
+    def _assemble(self, mode: str, kept: dict[str, Tensor]) -> Tensor:
+        if mode == "error":
+            return ops.stack([kept[key] for key in self._readouts(mode)], axis=-1)
+        if mode == "all":
+            batch, time, height, width, channels = ops.shape(kept["Ahat0"])
+            flat = ops.reshape(kept["Ahat0"], (batch, time, height * width * channels))
+            return ops.concatenate([flat, self._assemble("error", kept)], axis=-1)
+        return kept["Ahat0" if mode == "prediction" else mode]
+
+    def _shape(self, input_shape: Sequence[Any], mode: str) -> tuple[int | None, ...]:
+        batch, time, height, width, channels = input_shape
+        leading = (batch, time) if self.return_sequences else (batch,)
+        if mode == "error":
+            return (*leading, self.cell.levels)
+        if mode == "all":
+            return (*leading, height and width and height * width * channels + self.cell.levels)
+        [(name, _)] = self._readouts(mode).values()
+        unit = self.cell.units()[name]
+        return (
+            *leading,
+            *(side and cells_across(side, 2**unit.level) for side in (height, width)),
+            unit.channels,
+        )

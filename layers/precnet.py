@@ -1,0 +1,189 @@
+"""PreCNet (Straka, Svoboda and Hoffmann, 2023): Algorithm 1 of the paper."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from precnet_keras.layers import gates
+from precnet_keras.layers.cell import Cell, Unit, Units, pyramid, sizes
+from precnet_keras.layers.conv_lstm import ConvLSTM
+from precnet_keras.layers.convolution import Coarse, Convolution
+from precnet_keras.layers.gates import Tensor
+from precnet_keras.layers.network import Network
+from precnet_keras.layers.resampling import pool
+
+
+class PreCNetState(NamedTuple):
+    """The paper's letters. Each field has one map a level."""
+
+    R: list[Tensor]  # representation: the hidden state of the level's LSTMs
+    C: list[Tensor]  # their cell state
+    Ahat: list[Tensor]  # the level's prediction of A
+    A: list[Tensor]  # the frame, or the pooled representation of the level below
+    E: list[Tensor]  # the error between the two
+
+
+class PreCNetCell(Cell):
+    """One step of PreCNet. The arguments are those of `PreCNet`."""
+
+    def __init__(
+        self,
+        stack_sizes: Sequence[int],
+        R_stack_sizes: Sequence[int],
+        Ahat_filt_sizes: Sequence[int],
+        R_filt_sizes: Sequence[int],
+        pixel_max: float = 1.0,
+        error_activation: str = "relu",
+        Ahat_activation: str = "relu",
+        LSTM_activation: str = "tanh",
+        LSTM_inner_activation: str = "hard_sigmoid",
+        single_lstm: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.levels = levels = max(len(stack_sizes), 1)
+        self.A_sizes = A = sizes("stack_sizes", stack_sizes, levels)
+        self.R_sizes = R = sizes("R_stack_sizes", R_stack_sizes, levels)
+        Ahat_filt_sizes = sizes("Ahat_filt_sizes", Ahat_filt_sizes, levels)
+        R_filt_sizes = sizes("R_filt_sizes", R_filt_sizes, levels)
+        if R[:-1] != A[1:]:
+            raise ValueError(
+                "Each level predicts the representation below it, so `R_stack_sizes[i]` must equal "
+                f"`stack_sizes[i + 1]`. Received: stack_sizes={A}, R_stack_sizes={R}"
+            )
+        self.channels, self.top = A[0], levels - 1
+        self.error_units = tuple(f"Ebu{level}" for level in range(levels))
+        self.pixel_max, self.single_lstm = pixel_max, single_lstm
+        self.rectify = gates.activation(error_activation)
+        self.activate = gates.activation(Ahat_activation)
+
+        def lstm(name: str, level: int, *inputs: int | Coarse) -> ConvLSTM:
+            shape = (inputs, R[level], R_filt_sizes[level], LSTM_activation, LSTM_inner_activation)
+            return ConvLSTM(*shape, name=f"{name}_{level}", dtype=self.dtype_policy)
+
+        lower = range(self.top)
+        if single_lstm:
+            self.down = [lstm("down", i, Coarse(2 * A[i + 1]), 2 * A[i]) for i in lower]
+            self.up = []
+        else:
+            self.down = [lstm("down", i, Coarse(2 * A[i + 1])) for i in lower]
+            self.up = [lstm("up", i, 2 * A[i]) for i in lower]
+        self.down.append(lstm("down", self.top, 2 * A[-1]))
+        self.decoders = [
+            Convolution([R[i]], A[i], Ahat_filt_sizes[i], name=f"ahat_{i}", dtype=self.dtype_policy)
+            for i in range(levels)
+        ]
+        self.build()
+
+    def predict(self, state: PreCNetState) -> tuple[PreCNetState, Units]:
+        R, C, Ahat, A, E = map(list, state)
+        units = Units()
+        for i in reversed(range(self.levels)):
+            errors = [E[i]] if i == self.top else [E[i + 1], E[i]] if self.single_lstm else [E[i + 1]]
+            R[i], C[i] = self.down[i].update(R[i], C[i], *errors)
+            R[i], C[i] = units.tap(f"Rtd{i}", R[i]), units.tap(f"Ctd{i}", C[i])
+            if i > 0:
+                Ahat[i] = units.tap(f"Ahat{i}", self.activate(self.decoders[i].convolve(R[i])))
+                E[i] = units.tap(f"Etd{i}", self.error(Ahat[i], units.tap(f"Atd{i}", A[i])))
+        Ahat[0] = units.tap("Ahat0", self.draw(state, R, units))
+        return state._replace(R=R, C=C, Ahat=Ahat, E=E), units
+
+    def draw(self, state: PreCNetState, R: list[Tensor], units: Units) -> Tensor:
+        """The predicted frame, from the representations of this top-down phase."""
+        return ops.minimum(ops.relu(units.tap("Z0", self.decoders[0].convolve(R[0]))), self.pixel_max)
+
+    def correct(self, state: PreCNetState, frame: Tensor) -> tuple[PreCNetState, Units]:
+        R, C, Ahat, A, E = map(list, state)
+        units = Units()
+        # The paper compares the frame at the foot of the top-down phase, so these go by two names.
+        A[0] = units.tap("Abu0", units.tap("Atd0", frame))
+        E[0] = units.tap("Ebu0", units.tap("Etd0", self.error(Ahat[0], A[0])))
+        for i in range(self.top):
+            if self.single_lstm:
+                R[i], C[i] = self.down[i].update(R[i], C[i], E[i + 1], E[i])
+            else:
+                R[i], C[i] = self.up[i].update(R[i], C[i], E[i])
+            R[i], C[i] = units.tap(f"Rbu{i}", R[i]), units.tap(f"Cbu{i}", C[i])
+            A[i + 1] = units.tap(f"Abu{i + 1}", pool(R[i]))
+            E[i + 1] = units.tap(f"Ebu{i + 1}", self.error(Ahat[i + 1], A[i + 1]))
+        return state._replace(R=R, C=C, A=A, E=E), units
+
+    def stand_in(self, state: PreCNetState) -> Tensor:
+        return state.Ahat[0]
+
+    def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> PreCNetState:
+        R, A = self.R_sizes, self.A_sizes
+        return PreCNetState(
+            *(pyramid(batch, height, width, depths) for depths in (R, R, A, A, [2 * a for a in A]))
+        )
+
+    def convolutions(self) -> list[Convolution]:
+        return [*self.down, *self.up, *self.decoders]
+
+    def units(self) -> dict[str, Unit]:
+        units = {"Z0": Unit(0, self.channels, False)}
+        for i, (A, R) in enumerate(zip(self.A_sizes, self.R_sizes, strict=True)):
+            units |= {
+                f"Rtd{i}": Unit(i, R, False),
+                f"Ctd{i}": Unit(i, R, False),
+                f"Ahat{i}": Unit(i, A, False),
+            }
+            units |= {f"Atd{i}": Unit(i, A, i == 0), f"Etd{i}": Unit(i, 2 * A, i == 0)}
+            units |= {f"Abu{i}": Unit(i, A, True), f"Ebu{i}": Unit(i, 2 * A, True)}
+            if i < self.top:
+                units |= {f"Rbu{i}": Unit(i, R, True), f"Cbu{i}": Unit(i, R, True)}
+        return units
+
+
+@keras.saving.register_keras_serializable(package="precnet_keras")
+class PreCNet(Network):
+    """PreCNet over a whole clip, with the constructor of the authors' layer.
+
+    Args:
+        stack_sizes: Channels of the target A at each level. The first is the frame's.
+        R_stack_sizes: Channels of the representation R. `R_stack_sizes[i]` equals `stack_sizes[i + 1]`.
+        Ahat_filt_sizes: Kernel size of each level's decoder.
+        R_filt_sizes: Kernel size of each level's LSTMs.
+        pixel_max: Predicted pixels are clipped to this.
+        error_activation: Rectifies the two halves of an error.
+        Ahat_activation: Follows the decoders above level 0.
+        LSTM_activation: Squashes the candidate and the cell state.
+        LSTM_inner_activation: Squashes the gates. `hard_sigmoid` is `clip(0.2x + 0.5, 0, 1)`.
+        output_mode, extrap_start_time, **kwargs: See `Network`. The units are `Rtd`, `Ctd`, `Ahat`, `Atd`,
+            `Etd`, `Abu`, `Ebu`, `Rbu` and `Cbu` followed by a level; the top level has no `Rbu` or `Cbu`.
+        single_lstm: Give each level one LSTM, which runs in both phases and reads the newest error from
+            above and the level's own.
+    """
+
+    def __init__(
+        self,
+        stack_sizes: Sequence[int],
+        R_stack_sizes: Sequence[int],
+        Ahat_filt_sizes: Sequence[int],
+        R_filt_sizes: Sequence[int],
+        pixel_max: float = 1.0,
+        error_activation: str = "relu",
+        Ahat_activation: str = "relu",
+        LSTM_activation: str = "tanh",
+        LSTM_inner_activation: str = "hard_sigmoid",
+        output_mode: str = "error",
+        extrap_start_time: int | None = None,
+        *,
+        single_lstm: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        architecture = {
+            "stack_sizes": stack_sizes,
+            "R_stack_sizes": R_stack_sizes,
+            "Ahat_filt_sizes": Ahat_filt_sizes,
+            "R_filt_sizes": R_filt_sizes,
+            "pixel_max": pixel_max,
+            "error_activation": error_activation,
+            "Ahat_activation": Ahat_activation,
+            "LSTM_activation": LSTM_activation,
+            "LSTM_inner_activation": LSTM_inner_activation,
+            "single_lstm": single_lstm,
+        }
+        super().__init__(PreCNetCell, architecture, output_mode, extrap_start_time, **kwargs)

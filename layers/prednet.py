@@ -1,0 +1,166 @@
+"""PredNet (Lotter, Kreiman and Cox, 2017)."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from precnet_keras.layers import gates
+from precnet_keras.layers.cell import Cell, Unit, Units, pyramid, sizes
+from precnet_keras.layers.conv_lstm import ConvLSTM
+from precnet_keras.layers.convolution import Coarse, Convolution
+from precnet_keras.layers.gates import Tensor
+from precnet_keras.layers.network import Network
+from precnet_keras.layers.resampling import pool
+
+
+class PredNetState(NamedTuple):
+    """The paper's letters. Each list has one map a level."""
+
+    R: list[Tensor]  # representation: the hidden state of the level's LSTM
+    C: list[Tensor]  # its cell state
+    E: list[Tensor]  # the error between the level's input and its prediction
+    prediction: Tensor  # of the coming frame
+    previous: Tensor  # the prediction of the step before
+
+
+class PredNetCell(Cell):
+    """One step of PredNet. The arguments are those of `PredNet`."""
+
+    def __init__(
+        self,
+        stack_sizes: Sequence[int],
+        R_stack_sizes: Sequence[int],
+        A_filt_sizes: Sequence[int],
+        Ahat_filt_sizes: Sequence[int],
+        R_filt_sizes: Sequence[int],
+        pixel_max: float = 1.0,
+        error_activation: str = "relu",
+        A_activation: str = "relu",
+        LSTM_activation: str = "tanh",
+        LSTM_inner_activation: str = "hard_sigmoid",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.levels = levels = max(len(stack_sizes), 1)
+        self.A_sizes = A = sizes("stack_sizes", stack_sizes, levels)
+        self.R_sizes = R = sizes("R_stack_sizes", R_stack_sizes, levels)
+        A_filt_sizes = sizes("A_filt_sizes", A_filt_sizes, levels - 1)
+        Ahat_filt_sizes = sizes("Ahat_filt_sizes", Ahat_filt_sizes, levels)
+        R_filt_sizes = sizes("R_filt_sizes", R_filt_sizes, levels)
+        self.channels, self.pixel_max = A[0], pixel_max
+        self.error_units = tuple(f"E{level}" for level in range(levels))
+        self.rectify = gates.activation(error_activation)
+        self.activate = gates.activation(A_activation)
+        policy = self.dtype_policy
+        self.lstms = [
+            ConvLSTM(
+                [2 * A[i], *map(Coarse, R[i + 1 : i + 2])],
+                R[i],
+                R_filt_sizes[i],
+                LSTM_activation,
+                LSTM_inner_activation,
+                name=f"lstm_{i}",
+                dtype=policy,
+            )
+            for i in range(levels)
+        ]
+        self.decoders = [
+            Convolution([R[i]], A[i], Ahat_filt_sizes[i], name=f"ahat_{i}", dtype=policy)
+            for i in range(levels)
+        ]
+        self.encoders = [
+            Convolution([2 * A[i]], A[i + 1], A_filt_sizes[i], name=f"a_{i}", dtype=policy)
+            for i in range(levels - 1)
+        ]
+        self.build()
+
+    def predict(self, state: PredNetState) -> tuple[PredNetState, Units]:
+        R, C = list(state.R), list(state.C)
+        units = Units()
+        for i in reversed(range(self.levels)):
+            R[i], C[i] = self.lstms[i].update(R[i], C[i], state.E[i], *R[i + 1 : i + 2])
+            R[i], C[i] = units.tap(f"R{i}", R[i]), units.tap(f"C{i}", C[i])
+        drive = units.tap("Z0", self.decoders[0].convolve(R[0]))
+        prediction = units.tap("Ahat0", ops.minimum(ops.relu(drive), self.pixel_max))
+        return PredNetState(R, C, state.E, prediction, state.prediction), units
+
+    def correct(self, state: PredNetState, frame: Tensor) -> tuple[PredNetState, Units]:
+        units = Units()
+        E = [units.tap("E0", self.error(state.prediction, units.tap("A0", frame)))]
+        for i in range(1, self.levels):
+            A = units.tap(f"A{i}", pool(self.activate(self.encoders[i - 1].convolve(E[i - 1]))))
+            Ahat = units.tap(f"Ahat{i}", self.activate(self.decoders[i].convolve(state.R[i])))
+            E.append(units.tap(f"E{i}", self.error(Ahat, A)))
+        return state._replace(E=E), units
+
+    def stand_in(self, state: PredNetState) -> Tensor:
+        """The prediction of the step before: the published fine-tuned weights were trained that way."""
+        return state.previous
+
+    def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> PredNetState:
+        R = pyramid(batch, height, width, self.R_sizes)
+        E = pyramid(batch, height, width, [2 * a for a in self.A_sizes])
+        [black] = pyramid(batch, height, width, [self.channels])
+        return PredNetState(R, list(R), E, black, black)
+
+    def convolutions(self) -> list[Convolution]:
+        return [*self.lstms, *self.decoders, *self.encoders]
+
+    def units(self) -> dict[str, Unit]:
+        units = {"Z0": Unit(0, self.channels, False)}
+        for i, (A, R) in enumerate(zip(self.A_sizes, self.R_sizes, strict=True)):
+            units |= {f"R{i}": Unit(i, R, False), f"C{i}": Unit(i, R, False), f"Ahat{i}": Unit(i, A, i > 0)}
+            units |= {f"A{i}": Unit(i, A, True), f"E{i}": Unit(i, 2 * A, True)}
+        return units
+
+
+@keras.saving.register_keras_serializable(package="precnet_keras")
+class PredNet(Network):
+    """PredNet over a whole clip, with the constructor of the authors' layer.
+
+    Args:
+        stack_sizes: Channels of the input A at each level. The first is the frame's.
+        R_stack_sizes: Channels of the representation R.
+        A_filt_sizes: Kernel size of the convolution from each level's error to the next level's input.
+        Ahat_filt_sizes: Kernel size of each level's decoder.
+        R_filt_sizes: Kernel size of each level's LSTM.
+        pixel_max: Predicted pixels are clipped to this.
+        error_activation: Rectifies the two halves of an error.
+        A_activation: Follows the convolutions that make A and Ahat above level 0.
+        LSTM_activation: Squashes the candidate and the cell state.
+        LSTM_inner_activation: Squashes the gates. `hard_sigmoid` is `clip(0.2x + 0.5, 0, 1)`.
+        output_mode, extrap_start_time, **kwargs: See `Network`. The units are `R`, `C`, `Ahat`, `A` and `E`
+            followed by a level.
+    """
+
+    def __init__(
+        self,
+        stack_sizes: Sequence[int],
+        R_stack_sizes: Sequence[int],
+        A_filt_sizes: Sequence[int],
+        Ahat_filt_sizes: Sequence[int],
+        R_filt_sizes: Sequence[int],
+        pixel_max: float = 1.0,
+        error_activation: str = "relu",
+        A_activation: str = "relu",
+        LSTM_activation: str = "tanh",
+        LSTM_inner_activation: str = "hard_sigmoid",
+        output_mode: str = "error",
+        extrap_start_time: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        architecture = {
+            "stack_sizes": stack_sizes,
+            "R_stack_sizes": R_stack_sizes,
+            "A_filt_sizes": A_filt_sizes,
+            "Ahat_filt_sizes": Ahat_filt_sizes,
+            "R_filt_sizes": R_filt_sizes,
+            "pixel_max": pixel_max,
+            "error_activation": error_activation,
+            "A_activation": A_activation,
+            "LSTM_activation": LSTM_activation,
+            "LSTM_inner_activation": LSTM_inner_activation,
+        }
+        super().__init__(PredNetCell, architecture, output_mode, extrap_start_time, **kwargs)

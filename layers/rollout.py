@@ -1,0 +1,123 @@
+"""The driver that every architecture shares: time, padding, extrapolation, and which units are kept."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import keras
+from keras import ops, tree
+
+from precnet_keras.layers.cell import Cell, State, Units, clamping
+from precnet_keras.layers.convolution import Kernel, using
+from precnet_keras.layers.gates import Tensor
+from precnet_keras.layers.resampling import cells_across, crop, pad_to_multiple
+from precnet_keras.layers.scan import Outputs, scan
+
+
+class Readout(NamedTuple):
+    """A unit to keep, and a function that shrinks its (batch, height, width, channels) map first."""
+
+    unit: str
+    reduce: Callable[[Tensor], Tensor] | None = None
+
+
+class Rollout:
+    """Runs a cell through time.
+
+    Between frames the state rests after a top-down phase, with its prediction of the coming frame made. So
+    a step is `correct` and then `predict`, and a clip never ends on a phase that feeds nothing. The methods
+    read weights only through `kernels`, which makes them pure functions that any backend can compile.
+
+    Args:
+        cell: The architecture.
+        readouts: What to keep at each step, by the name that it is to have.
+        clamps: Units to hold at fixed values.
+    """
+
+    def __init__(
+        self, cell: Cell, readouts: Mapping[str, Readout], clamps: Mapping[str, Tensor] | None = None
+    ) -> None:
+        self.cell, self.readouts, self.clamps = cell, readouts, clamps or {}
+        self.units = cell.units()
+        self.multiple = 2 ** (cell.levels - 1)
+        for name in (*(readout.unit for readout in readouts.values()), *self.clamps):
+            if name not in self.units:
+                raise ValueError(f"There is no unit {name!r}. The units are: {', '.join(self.units)}.")
+
+    def kernels(self) -> list[Kernel]:
+        """The cell's weights as they are now, ready for the other methods."""
+        return [convolution.prepare() for convolution in self.cell.convolutions()]
+
+    def start(
+        self, kernels: list[Kernel], batch: Tensor, height: Tensor, width: Tensor
+    ) -> tuple[State, Outputs]:
+        """The first top-down phase. It is the same for every clip, so it is computed for one."""
+        padded = (cells_across(side, self.multiple) * self.multiple for side in (height, width))
+        with self._bound(kernels):
+            state, units = self.cell.predict(self.cell.initial_state(1, *padded))
+        first = (state, self._read(units, height, width))
+        return tree.map_structure(lambda x: ops.broadcast_to(x, (batch, *ops.shape(x)[1:])), first)
+
+    def correct(
+        self, kernels: list[Kernel], state: State, frame: Tensor, extrapolate: Tensor | None = None
+    ) -> tuple[State, Outputs]:
+        """The bottom-up phase, on the frame, or on the cell's stand-in where `extrapolate` is true."""
+        _, height, width, _ = ops.shape(frame)
+        frame = pad_to_multiple(frame, self.multiple)
+        if extrapolate is not None:
+            frame = ops.where(extrapolate, self.cell.stand_in(state), frame)
+        with self._bound(kernels):
+            state, units = self.cell.correct(state, frame)
+        return state, self._read(units, height, width)
+
+    def step(
+        self, kernels: list[Kernel], state: State, frame: Tensor, extrapolate: Tensor | None = None
+    ) -> tuple[State, Outputs]:
+        """Take in frame t. The outputs are the bottom-up units of step t and the top-down units of step t + 1."""
+        _, height, width, _ = ops.shape(frame)
+        state, seen = self.correct(kernels, state, frame, extrapolate)
+        with self._bound(kernels):
+            state, units = self.cell.predict(state)
+        return state, seen | self._read(units, height, width)
+
+    def run(self, clips: Tensor, extrap_start_time: int | None = None, recompute: bool = False) -> Outputs:
+        """The readouts of whole clips, each as (batch, time, ...).
+
+        With `recompute`, the backward pass runs each step again in place of keeping what it computed.
+        """
+        batch, length, height, width, _ = ops.shape(clips)
+        frames, kernels = ops.swapaxes(clips, 0, 1), self.kernels()
+        state, first = self.start(kernels, batch, height, width)
+        advance = keras.remat(self.step) if recompute else self.step
+
+        def at(t: Tensor) -> tuple[Tensor, ...]:
+            frame = ops.take(frames, t, axis=0)
+            return (frame,) if extrap_start_time is None else (frame, ops.greater_equal(t, extrap_start_time))
+
+        # The last frame is looked at only if a unit that depends on it is wanted.
+        like = {key: self._blank(key, batch, height, width) for key in self.readouts}
+        state, middle = scan(lambda state, t: advance(kernels, state, *at(t)), state, length - 1, like)
+        last = self.correct(kernels, state, *at(length - 1))[1] if len(first) < len(like) else {}
+        pieces = {
+            key: [first[key][None], middle[key]] if key in first else [middle[key], last[key][None]]
+            for key in like
+        }
+        return {key: ops.swapaxes(ops.concatenate(parts), 0, 1) for key, parts in pieces.items()}
+
+    @contextmanager
+    def _bound(self, kernels: list[Kernel]) -> Iterator[None]:
+        with using(self.cell.convolutions(), kernels), clamping(self.clamps):
+            yield
+
+    def _read(self, units: Units, height: Tensor, width: Tensor) -> Outputs:
+        outputs = {}
+        for key, (name, reduce) in self.readouts.items():
+            if name in units:
+                value = crop(units[name], height, width, 2 ** self.units[name].level)
+                outputs[key] = reduce(value) if reduce else value
+        return outputs
+
+    def _blank(self, key: str, batch: Tensor, height: Tensor, width: Tensor) -> Tensor:
+        name = self.readouts[key].unit
+        zeros = ops.zeros((batch, height, width, self.units[name].channels), "float32")
+        return self._read(Units({name: zeros}), height, width)[key]

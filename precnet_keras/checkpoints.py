@@ -1,0 +1,98 @@
+"""Load a model from whatever names one, and save it safely."""
+
+import dataclasses
+import json
+import os
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+
+import keras
+
+from precnet_keras import pretrained
+from precnet_keras.data_utils.atomic import staged
+from precnet_keras.data_utils.clip import FrameFormat
+from precnet_keras.data_utils.errors import InputError
+from precnet_keras.layers import Network
+from precnet_keras.models import PredictiveModel
+from precnet_keras.original_files import read_original
+from precnet_keras.presets import PRESETS
+
+
+def load_model(source: str | os.PathLike[str]) -> PredictiveModel:
+    """A model that returns frames, ready to predict or to compile and train.
+
+    No code is ever run from the file. To go on with a saved optimiser, use `keras.saving.load_model`.
+
+    Args:
+        source: A `.keras` file or the run folder that holds it; a whole `.h5` model of the original programs,
+            or their `_weights.hdf5` beside its `_model.json`; or the name of a pretrained model.
+    """
+    if isinstance(source, str) and source in pretrained.NAMES and not os.path.isfile(source):
+        return _read_keras(pretrained.locate(source, convert))
+    path = Path(source)
+    if path.is_dir():
+        path /= "model.keras"
+    if not path.is_file():
+        hint = "A preset has no weights until it is trained. " if source in PRESETS else ""
+        raise InputError(
+            f"{path} does not exist. {hint}The pretrained models are: {', '.join(pretrained.NAMES)}."
+        )
+    return _read_keras(path) if path.suffix.lower() == ".keras" else read_original(path)
+
+
+def save_model(model: keras.Model, path: str | os.PathLike[str]) -> None:
+    """Like `model.save`, but a failure or a kill leaves any earlier file whole."""
+    if Path(path).suffix != ".keras":
+        raise InputError(f"{path} must end in .keras.")
+    with staged(path) as draft:
+        model.save(draft)
+
+
+def convert(
+    source: str | os.PathLike[str], destination: str | os.PathLike[str], fps: float | None = None
+) -> PredictiveModel:
+    """Save any model that `load_model` reads as a `.keras` file, noting the rate that it was trained at."""
+    model = load_model(source)
+    if fps:
+        known = model.frame_format or FrameFormat(channels=model.network.cell.channels)
+        model.frame_format = dataclasses.replace(known, fps=fps)
+    save_model(model, destination)
+    return model
+
+
+def _read_keras(path: Path) -> PredictiveModel:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if "precnet_keras>" not in json.dumps(json.loads(archive.read("config.json"))):
+                raise InputError(f"{path} is a Keras model of another kind: it holds none of our networks.")
+        with tempfile.TemporaryDirectory() as folder:  # Keras insists on a lower-case extension
+            copy = shutil.copyfile(path, Path(folder, "model.keras"))
+            model = keras.saving.load_model(copy, compile=False, safe_mode=True)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, OSError, KeyError, TypeError, ValueError) as error:
+        cause = str(error).strip().splitlines()
+        raise InputError(f"{path} is not a readable .keras model ({cause[-1][-200:]}).") from error
+    if isinstance(model, PredictiveModel):
+        plain = model.output_mode == "prediction" and model.extrap_start_time is None
+        return model if plain else model.variant(output_mode="prediction", extrap_start_time=None)
+    return _around_network(model, path)
+
+
+def _around_network(model: keras.Model, path: Path) -> PredictiveModel:
+    """The frame model of a network that users have wired up themselves, as the original scripts do."""
+    first = (
+        model.layers[1]
+        if len(model.layers) > 1 and not isinstance(model, keras.Sequential)
+        else model.layers[0]
+    )
+    if not isinstance(first, Network):
+        raise InputError(
+            f"{path} does not feed its input straight to a network. Use keras.saving.load_model."
+        )
+    config = first.get_config() | {"return_sequences": True, "extrap_start_time": None}
+    network = type(first).from_config(config)
+    network.set_weights(first.get_weights())
+    return PredictiveModel(network)

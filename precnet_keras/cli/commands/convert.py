@@ -1,0 +1,29 @@
+"""Turn a checkpoint of the original PreCNet or PredNet program into a .keras file."""
+
+import argparse
+from pathlib import Path
+
+from precnet_keras.cli import options, quiet
+from precnet_keras.data_utils.atomic import refuse_existing
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", help="a whole .h5 model, or a _weights.hdf5 beside its _model.json"
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE", help="default: the same name with .keras, in this folder"
+    )
+    parser.add_argument(
+        "--fps", type=options.positive, metavar="N", help="the frame rate that it was trained at"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    out = args.out or Path(f"{Path(args.model).stem}.keras")
+    refuse_existing(out)
+    quiet.load_keras()
+    from precnet_keras.checkpoints import convert
+
+    model = convert(args.model, out, args.fps)
+    print(f"Wrote {out}: {type(model.network).__name__}, {model.count_params():,} parameters.")

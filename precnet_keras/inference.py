@@ -1,0 +1,69 @@
+"""Predict beyond the frames that a model has been given."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from precnet_keras.layers.rollout import Readout
+from precnet_keras.models import PredictiveModel
+from precnet_keras.stepping import Stepper, as_frames, batches
+
+
+class Stream:
+    """Feed a model one frame at a time, for as long as you like, in constant memory.
+
+    Args:
+        model: It is read once: later training does not reach this stream.
+        clamp: Units to hold at fixed values, as for `probe`.
+
+    Attributes:
+        prediction: What the latest `observe` returned.
+    """
+
+    def __init__(self, model: PredictiveModel, clamp: Mapping[str, ArrayLike] | None = None) -> None:
+        self._model = model
+        self._stepper = Stepper(model, {"prediction": Readout("Ahat0")}, clamp)
+        self.prediction: np.ndarray | None = None
+
+    def observe(self, frame: ArrayLike) -> np.ndarray:
+        """Take in a frame (height, width, channels) and return the prediction of the next, as floats.
+
+        Frames of several clips, as (batch, height, width, channels), give a prediction for each.
+        """
+        alone = np.ndim(frame) != 4
+        frames = as_frames(frame, self._model, "height, width" if alone else "batch, height, width")
+        frames = frames[None] if alone else frames
+        if self.prediction is None:
+            self._stepper.start(frames.shape)
+        predictions = self._stepper.step(frames)["prediction"]
+        self.prediction = predictions[0] if alone else predictions
+        return self.prediction.copy()
+
+    def forecast(self, steps: int) -> np.ndarray:
+        """The next `steps` frames, as ([batch,] steps, height, width, channels). The stream stays where it is."""
+        if self.prediction is None:
+            raise ValueError("A stream must observe a frame before it can forecast.")
+        if steps < 1:
+            raise ValueError(f"`steps` must be 1 or more. Received: steps={steps}")
+        ahead = self._stepper.fork()
+        later = (ahead.step(None)["prediction"].reshape(self.prediction.shape) for _ in range(steps - 1))
+        return np.stack([self.prediction, *later], axis=-4)
+
+    def reset(self) -> None:
+        """Forget the frames so far. The next may be of another size."""
+        self.prediction = None
+
+
+def forecast(
+    model: PredictiveModel, clips: ArrayLike, steps: int = 1, clamp: Mapping[str, ArrayLike] | None = None
+) -> np.ndarray:
+    """The `steps` frames that follow each clip: (batch, time, H, W, C) -> (batch, steps, H, W, C)."""
+    clips = as_frames(clips, model, "batch, time, height, width")
+    stream, results = Stream(model, clamp), []
+    for batch in batches(len(clips)):
+        stream.reset()
+        for frames in clips[batch].swapaxes(0, 1):
+            stream.observe(frames)
+        results.append(stream.forecast(steps))
+    return np.concatenate(results)

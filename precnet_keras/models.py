@@ -1,0 +1,185 @@
+"""Functional models that carry their loss and remember their footage."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+
+# Modules, not names: importing any of them can be what brings this one in (see precnet_keras/__init__.py).
+from precnet_keras import layers, losses
+from precnet_keras.data_utils.clip import FrameFormat
+from precnet_keras.data_utils.errors import InputError
+from precnet_keras.layers.gates import Tensor, to_unit_range
+from precnet_keras.layers.network import Network
+from precnet_keras.presets import PRESETS
+
+FORMAT_VERSION = 1
+
+_BLACK = (
+    "This model returns frames and carries its own loss, so these targets would train it towards black. "
+    'Compile it without `loss`, or build it with output_mode="error" to use loss="mae" with zero targets.'
+)
+
+
+@keras.saving.register_keras_serializable(package="precnet_keras")
+class PredictiveModel(keras.Model):
+    """A network and its loss, as a functional model for clips of any length and size.
+
+    Args:
+        network: A layer from `precnet_keras.layers`, made with `return_sequences=True`.
+        level_weights: The weight of each level's error in the loss. By default only the pixels count.
+        output_mode: `prediction` returns frames and carries the loss, so `compile` needs none. `error`
+            returns the loss of each clip, for `compile(loss="mae")` with zero targets.
+        extrap_start_time: From this step the network is fed its own predictions.
+        revive: Let pixels that the output's clip has cut off go on learning. It changes the gradient of the
+            loss, never its value.
+        frame_format: The footage that the model was trained on, which the commands give to new footage.
+        trained_on: Fingerprints of the recordings that it was trained on.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        level_weights: Sequence[float] | None = None,
+        output_mode: str = "prediction",
+        extrap_start_time: int | None = None,
+        revive: bool = False,
+        frame_format: FrameFormat | None = None,
+        trained_on: Sequence[str] = (),
+        name: str = "predictive_model",
+        **kwargs: Any,
+    ) -> None:
+        cell = network.cell
+        weights = (
+            [1.0] + [0.0] * (cell.levels - 1) if level_weights is None else list(map(float, level_weights))
+        )
+        if len(weights) != cell.levels:
+            raise ValueError(f"`level_weights` must hold {cell.levels} numbers. Received: {level_weights}")
+        if output_mode not in ("prediction", "error"):
+            raise ValueError(
+                f"`output_mode` must be 'prediction' or 'error'; `probe` reads units. Received: {output_mode!r}"
+            )
+        if not network.return_sequences:
+            raise ValueError("The network must be made with `return_sequences=True`.")
+        modes = ["prediction"] + ["error"] * any(weights[1:]) + ["Z0"] * revive
+        clips = keras.Input((None, None, None, cell.channels), dtype="float32", name="clips")
+        outputs = network(clips, output_mode=modes, extrap_start_time=extrap_start_time)
+        loss = losses.PredictionLoss(
+            cell.error, weights, cell.pixel_max, output_mode == "prediction", name="loss"
+        )
+        super().__init__(inputs=clips, outputs=loss(clips, outputs), name=name, **kwargs)
+        self.level_weights, self.output_mode = tuple(weights), output_mode
+        self.extrap_start_time, self.revive = extrap_start_time, revive
+        self.frame_format, self.trained_on = frame_format, tuple(trained_on)
+
+    @property
+    def network(self) -> Network:
+        """The layer that holds the weights."""
+        return self.layers[1]
+
+    def variant(self, **changes: Any) -> Self:
+        """A model with other constructor arguments that shares this one's weights.
+
+        For multi-step fine-tuning, fit `model.variant(extrap_start_time=10)` and then save `model`.
+        """
+        return type(self)(**(self._arguments() | changes))
+
+    def call(self, inputs: Tensor, training: bool | None = None, mask: Tensor | None = None) -> Tensor:
+        # Here, because a functional model casts its input before any layer can see that it was uint8.
+        return super().call(keras.tree.map_structure(to_unit_range, inputs), training=training, mask=mask)
+
+    def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        targets = self.output_mode == "prediction" and getattr(self, "loss", None) is not None
+        if targets and isinstance(y, np.ndarray) and not y.any():
+            raise ValueError(_BLACK)
+        return super().fit(x, y, *args, **kwargs)
+
+    def compute_loss(
+        self,
+        x: Tensor = None,
+        y: Tensor = None,
+        y_pred: Tensor = None,
+        sample_weight: Tensor = None,
+        training: bool = True,
+    ) -> Tensor:
+        """The carried loss, plus the compiled one if there is one."""
+        if self.output_mode == "prediction":
+            if sample_weight is not None:
+                raise ValueError('To weight clips, fit `model.variant(output_mode="error")` with loss="mae".')
+            if self.loss is not None:
+                if y is None or len(y.shape) != len(y_pred.shape):
+                    raise ValueError(_BLACK)
+                y = to_unit_range(y)
+        return super().compute_loss(x, y, y_pred, sample_weight, training)
+
+    def compute_metrics(self, x: Tensor, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Any:
+        """Metrics of a frame model compare with the clips themselves, unless the targets are frames."""
+        if self.output_mode == "prediction":
+            y = to_unit_range(y if y is not None and len(y.shape) == len(y_pred.shape) else x)
+        return super().compute_metrics(x, y, y_pred, sample_weight)
+
+    def get_config(self) -> dict[str, Any]:
+        return self._arguments() | {
+            "format_version": FORMAT_VERSION,
+            "network": keras.saving.serialize_keras_object(self.network),
+            "level_weights": list(self.level_weights),
+            "frame_format": self.frame_format and dataclasses.asdict(self.frame_format),
+            "trained_on": list(self.trained_on),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        config = dict(config)
+        if config.pop("format_version") > FORMAT_VERSION:
+            raise InputError("This model was saved by a later release of precnet-keras. Upgrade to load it.")
+        config["network"] = keras.saving.deserialize_keras_object(config["network"], custom_objects)
+        config["frame_format"] = config["frame_format"] and FrameFormat(**config["frame_format"])
+        return cls(**config)
+
+    def _arguments(self) -> dict[str, Any]:
+        names = "network level_weights output_mode extrap_start_time revive frame_format trained_on name"
+        return {name: getattr(self, name) for name in names.split()}
+
+
+def build_model(
+    preset: str = "precnet",
+    *,
+    channels: int = 3,
+    output_mode: str = "prediction",
+    init: str = "safe",
+    level_weights: Sequence[float] | None = None,
+    extrap_start_time: int | None = None,
+    frame_format: FrameFormat | None = None,
+    **network_arguments: Any,
+) -> PredictiveModel:
+    """An untrained model. Call `keras.utils.set_random_seed` first for repeatable weights.
+
+    Args:
+        preset: A name in `PRESETS`.
+        channels: Channels of the frames.
+        init: `safe` starts the prediction at mid-grey and keeps clipped pixels learning, so that no colour
+            is lost on dark footage. `paper` is the authors' start and gradient exactly.
+        output_mode, level_weights, extrap_start_time, frame_format: See `PredictiveModel`.
+        **network_arguments: Changes to the preset's layer, such as `recompute=True`.
+    """
+    if preset not in PRESETS:
+        raise InputError(f"There is no preset {preset!r}. The presets are: {', '.join(PRESETS)}.")
+    if init not in ("safe", "paper"):
+        raise ValueError(f"`init` must be 'safe' or 'paper'. Received: init={init!r}")
+    chosen = PRESETS[preset]
+    arguments = {**chosen.architecture, "stack_sizes": (channels, *chosen.architecture["stack_sizes"][1:])}
+    arguments |= {
+        "output_mode": "prediction",
+        "return_sequences": True,
+        "name": "network",
+    } | network_arguments
+    network = getattr(layers, chosen.network)(**arguments)
+    if init == "safe":
+        network.cell.start_grey()
+    if level_weights is None and len(chosen.level_weights) == network.cell.levels:
+        level_weights = chosen.level_weights
+    return PredictiveModel(
+        network, level_weights, output_mode, extrap_start_time, init == "safe", frame_format, name=preset
+    )

@@ -1,0 +1,94 @@
+"""Drive a model frame by frame from Python: one compilation and flat memory, for any length."""
+
+import copy
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from keras import ops, tree
+from numpy.typing import ArrayLike
+
+from precnet_keras import devices
+from precnet_keras.layers.cell import Cell
+from precnet_keras.layers.rollout import Readout, Rollout
+from precnet_keras.models import PredictiveModel
+
+
+def as_frames(frames: ArrayLike, model: PredictiveModel, axes: str) -> np.ndarray:
+    """Check an array against the named `axes` and the model's channels. Nothing is copied."""
+    array, channels = np.asarray(frames), model.network.cell.channels
+    if array.ndim != len(axes.split(",")) + 1 or array.shape[-1] != channels or not array.size:
+        raise ValueError(f"Expected frames of shape ({axes}, {channels}). Received: shape={array.shape}")
+    if array.dtype != np.uint8 and array.dtype.kind != "f":
+        raise ValueError(f"Frames must be uint8, or floats in [0, 1]. Received: dtype={array.dtype}")
+    return array
+
+
+def batches(count: int) -> Iterator[slice]:
+    """Clips to run together. A CPU is fastest with one, whose maps stay in its cache."""
+    size = 8 if devices.accelerator() else 1
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+@functools.lru_cache(maxsize=8)
+def _programs(cell: Cell, readouts: tuple[tuple[str, Readout], ...]) -> tuple[Callable[..., Any], ...]:
+    def rollout(clamps: Mapping[str, Any]) -> Rollout:
+        return Rollout(cell, dict(readouts), clamps)
+
+    return (
+        devices.compiled(lambda clamps, kernels, frame: rollout(clamps).start(kernels, *frame.shape[:3])),
+        devices.compiled(lambda clamps, *arguments: rollout(clamps).step(*arguments)),
+    )
+
+
+class Stepper:
+    """A model part-way through a batch of clips. It keeps the weights that the model had when it was made.
+
+    Args:
+        readouts: What each call returns, by name.
+        clamps: Units to hold at fixed values.
+    """
+
+    def __init__(
+        self,
+        model: PredictiveModel,
+        readouts: Mapping[str, Readout],
+        clamps: Mapping[str, ArrayLike] | None = None,
+    ) -> None:
+        cell = model.network.cell
+        self._clamps = {
+            name: ops.convert_to_tensor(value, "float32") for name, value in (clamps or {}).items()
+        }
+        self._kernels = Rollout(cell, readouts, self._clamps).kernels()
+        self._start, self._step = _programs(cell, tuple(readouts.items()))
+        self._state = None
+        self.shape: tuple[int, ...] | None = None
+
+    def start(self, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+        """Begin clips whose frames are (batch, height, width, channels). Returns step 0's top-down units."""
+        self.shape = shape
+        self._state, outputs = self._start(self._clamps, self._kernels, np.zeros(shape, "float32"))
+        return tree.map_structure(ops.convert_to_numpy, outputs)
+
+    def step(self, frames: np.ndarray | None) -> dict[str, np.ndarray]:
+        """Take in a frame of each clip, or with None the network's own prediction.
+
+        Returns the bottom-up units of this step and the top-down units of the next.
+        """
+        assert self.shape is not None, "`start` comes first"
+        if frames is None:
+            pixels = np.zeros(self.shape, "float32")
+        elif frames.shape != self.shape:
+            raise ValueError(f"Frames must keep their shape {self.shape[1:]}. Received: {frames.shape[1:]}")
+        elif not np.isfinite(frames).all():
+            raise ValueError("A frame holds NaN or infinity, which would spoil every later prediction.")
+        else:
+            pixels = frames.astype("float32") / np.float32(255 if frames.dtype == np.uint8 else 1)
+        arguments = (self._clamps, self._kernels, self._state, pixels, np.array(frames is None))
+        self._state, outputs = self._step(*arguments)
+        return tree.map_structure(ops.convert_to_numpy, outputs)
+
+    def fork(self) -> Self:
+        """A stepper at the same point, which can go on without moving this one."""
+        return copy.copy(self)
