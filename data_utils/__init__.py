@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from precnet_keras.data_utils.clip import Clip, Frame, FrameFormat, Recording
     from precnet_keras.data_utils.errors import InputError
     from precnet_keras.data_utils.generator import SequenceGenerator
+    from precnet_keras.data_utils.opening import open_data, read_footage
     from precnet_keras.data_utils.sequences import clip_starts
     from precnet_keras.data_utils.store import FrameSet, write_set
 
@@ -20,6 +21,8 @@ _HOMES = {
     "Recording": "clip",
     "SequenceGenerator": "generator",
     "clip_starts": "sequences",
+    "open_data": "opening",
+    "read_footage": "opening",
     "write_set": "store",
 }
 __all__ = [
@@ -31,6 +34,8 @@ __all__ = [
     "Recording",
     "SequenceGenerator",
     "clip_starts",
+    "open_data",
+    "read_footage",
     "write_set",
 ]
 

@@ -31,7 +31,8 @@ class Member:
     def __str__(self) -> str:
         if self.entry is None:
             return str(self.path)
-        return f"{self.path}/{self.entry.name if isinstance(self.entry, tarfile.TarInfo) else self.entry.filename}"
+        name = self.entry.name if isinstance(self.entry, tarfile.TarInfo) else self.entry.filename
+        return f"{self.path}/{name}"
 
     @property
     def location(self) -> str:
@@ -94,7 +95,7 @@ def in_natural_order(paths: Iterable[Path]) -> list[Path]:
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
-    """Each visible folder from `root` down, with its visible files. Links are followed, but not in circles."""
+    """Each visible folder from `root` down, with its visible files. Links are followed, not in circles."""
 
     def visit(folder: Path, above: frozenset[Path]) -> Iterator[tuple[Path, list[Path]]]:
         if (real := folder.resolve()) in above:

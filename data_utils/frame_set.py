@@ -66,7 +66,8 @@ class FrameSet:
             self._length = len(data)
             self.dtype: np.dtype = np.dtype(np.uint8) if data.dtype.kind == "b" else data.dtype
             self.recordings = self._read_recordings(Path(source_file or companion(self.path, "sources")))
-            self._read_attributes(data)
+            with hickle_file.reading(self.path):
+                self._read_attributes(data)
         except BaseException:
             self.close()
             raise
@@ -79,7 +80,8 @@ class FrameSet:
                 path = companion(self._location, key) if key else self._location
                 file = hickle_file.open_hickle(path)
                 try:
-                    self._arrays[key] = hickle_file.numbers(file, path)
+                    with hickle_file.reading(path):
+                        self._arrays[key] = hickle_file.numbers(file, path)
                 except BaseException:
                     file.close()
                     raise
@@ -90,9 +92,9 @@ class FrameSet:
             raise InputError(
                 f"{path} does not exist. It must name the recording of each frame of {self.path}."
             )
-        with hickle_file.open_hickle(path) as file:
+        with hickle_file.reading(path), hickle_file.open_hickle(path) as file:
             names = hickle_file.content(file, path)
-            count = len(names) if isinstance(names, h5py.Group) or getattr(names, "shape", ()) else 0
+            count = hickle_file.list_length(names)
             if count != len(self):
                 raise InputError(f"{path} lists {count} sources, but {self.path} has {len(self)} frames.")
             changes = list(hickle_file.name_changes(names, path))
@@ -115,23 +117,17 @@ class FrameSet:
             scale, offset = units.own_units(self.dtype, self._span)
             self.format = FrameFormat(shape[0], shape[1], shape[2], None, scale, offset)
             return
-        try:
-            if stored["version"] > FORMAT_VERSION:
-                raise InputError(f"{self.path} is of a newer format than this one. Upgrade precnet-keras.")
-            fps, scale, offset = (float(stored[key]) for key in ("fps", "scale", "offset"))
-            self._span = float(stored["span"][0]), float(stored["span"][1])
-            self.notes = dict(json.loads(stored["notes"]))
-            self.extras = tuple(json.loads(stored["extras"]))
-            if not (
-                0 < scale < math.inf and math.isfinite(offset) and all(map(str.isidentifier, self.extras))
-            ):
-                raise ValueError("bad scale, offset or extras")
-            fit = str(stored["fit"])
-        except InputError:
-            raise
-        except (KeyError, IndexError, TypeError, ValueError) as error:
-            raise InputError(f"{self.path} has damaged attributes ({error}). Prepare it again.") from error
-        self.format = FrameFormat(shape[0], shape[1], shape[2], fps if fps > 0 else None, scale, offset, fit)
+        if stored["version"] > FORMAT_VERSION:
+            raise InputError(f"{self.path} is of a newer format than this one. Upgrade precnet-keras.")
+        fps, scale, offset = (float(stored[key]) for key in ("fps", "scale", "offset"))
+        low, high = map(float, stored["span"])
+        self._span = low, high
+        self.notes = dict(json.loads(stored["notes"]))
+        self.extras = tuple(json.loads(stored["extras"]))
+        if not (0 < scale < math.inf and math.isfinite(offset) and all(map(str.isidentifier, self.extras))):
+            raise InputError(f"{self.path} has a damaged scale, offset or list of extras. Prepare it again.")
+        rate = fps if 0 < fps < math.inf else None
+        self.format = FrameFormat(shape[0], shape[1], shape[2], rate, scale, offset, str(stored["fit"]))
 
     def present_as(self, like: FrameFormat, report: Callable[[str], object], name: object = None) -> None:
         """From now on, read with the channels and units of a model trained on `like`.
@@ -152,10 +148,8 @@ class FrameSet:
             raise InputError(
                 f"{data.file.filename} has {len(data)} entries, but there are {len(self)} frames."
             )
-        try:
+        with hickle_file.reading(companion(self.path, key) if key else self.path):
             return data[int(start) : int(stop)]
-        except OSError as error:
-            raise InputError(f"{data.file.filename} is damaged near frame {start}: {error}") from error
 
     def read_stored(self, start: int, stop: int) -> np.ndarray:
         """Frames `start` to `stop` in their stored dtype, units and channel count."""

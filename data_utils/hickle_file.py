@@ -1,7 +1,9 @@
 """One hickle file through h5py: read without unpickling, and written a piece at a time."""
 
 import math
+import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,20 +13,28 @@ import numpy as np
 from precnet_keras.data_utils.errors import InputError
 
 _CHUNK_BYTES = 2**16
+_CHUNK_ROWS = 512
 _BLOCK_BYTES = 2**22
 _MAX_NAME_BYTES = 4096
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Turn the several errors that h5py raises for a damaged file into one that names it."""
+    try:
+        yield
+    except (InputError, PermissionError):
+        raise
+    except (OSError, RuntimeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a hickle file, or is damaged or cut off: {error}") from error
 
 
 def open_hickle(path: Path) -> h5py.File:
     """Open a hickle file for reading."""
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
-    try:
+    with reading(path):
         return h5py.File(path, "r", locking=False)
-    except PermissionError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path} is not a hickle file, or is cut off: {error}") from error
 
 
 def _inside(node: Any, path: Path) -> Any:
@@ -77,11 +87,16 @@ def _item(group: h5py.Group, number: int, path: Path) -> str:
     return _text(value.tobytes() if value.dtype.kind == "S" else value)
 
 
+def list_length(node: Any) -> int:
+    """How many entries a list has, without reading them."""
+    is_array = isinstance(node, h5py.Dataset) and bool(node.shape)
+    return len(node) if is_array or isinstance(node, h5py.Group) else 0
+
+
 def name_changes(node: Any, path: Path) -> Iterator[tuple[int, str]]:
     """Each position in a list of names at which the name changes, with the new name."""
     if isinstance(node, h5py.Group):
-        pieces = (np.array([_item(node, number, path)]) for number in range(len(node)))
-        names: Iterator[np.ndarray] = pieces
+        names: Iterator[np.ndarray] = (np.array([_item(node, at, path)]) for at in range(len(node)))
     elif (
         node.ndim == 1
         and (node.dtype.kind in "ui" or h5py.check_string_dtype(node.dtype))
@@ -109,11 +124,11 @@ class GrowingArray:
         import hickle
 
         hickle.dump(np.zeros(2, dtype), str(path))
-        self.shape, self.dtype = shape, dtype
+        self.shape, self.dtype, self._name = shape, dtype, path.name
         self.file = h5py.File(path, "r+", rdcc_nbytes=0, locking=False)
         attributes = dict(self.file["data"].attrs)
         del self.file["data"]
-        rows = max(1, _CHUNK_BYTES // (math.prod(shape) * dtype.itemsize))
+        rows = min(_CHUNK_ROWS, max(1, _CHUNK_BYTES // (math.prod(shape) * dtype.itemsize)))
         self._data = self.file.create_dataset(
             "data",
             shape=(0, *shape),
@@ -136,13 +151,24 @@ class GrowingArray:
     def _flush(self) -> None:
         stored = len(self._data)
         self._data.resize(stored + self._filled, axis=0)
-        self._data[stored:] = self._waiting[: self._filled]
+        try:
+            self._data[stored:] = self._waiting[: self._filled]
+        except OSError as error:
+            raise self._write_error(error) from error
         self._filled = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, *_: object) -> None:
-        with self.file:
+        try:
+            with self.file:
+                if kind is None:
+                    self._flush()
+        except RuntimeError as error:  # Once a write has failed, closing fails too.
             if kind is None:
-                self._flush()
+                raise self._write_error(error) from error
+
+    def _write_error(self, error: Exception) -> OSError:
+        number = getattr(error, "errno", None)
+        return OSError(f"Could not write {self._name}: {os.strerror(number) if number else error}.")

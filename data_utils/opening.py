@@ -104,7 +104,7 @@ def read_footage(
 ) -> tuple[FrameFormat, Iterator[Clip]]:
     """The same frames as `open_data` gives, streamed, with nothing written to disk.
 
-    Frames keep the source's units, numbers and times; `format.to_network(frame.pixels)` is the network's input.
+    Frames keep the source's units, numbers and times; the network takes `format.to_network(frame.pixels)`.
     Raw footage of more than 8 bits is read twice, first to find its range.
     """
     if stored := _stored(Path(source), prefer):

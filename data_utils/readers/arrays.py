@@ -13,7 +13,7 @@ from precnet_keras.data_utils.transforms import check_shape
 
 
 def as_pixels(values: np.ndarray, name: object) -> np.ndarray:
-    """A copy of one frame as (height, width, channels) in native byte order, with true and false as 255 and 0."""
+    """A copy of one frame as (height, width, channels) in native byte order, with true as 255."""
     if values.dtype.kind not in "buif":
         raise InputError(f"{name} holds {values.dtype}, but frames must be real numbers.")
     check_shape(values.shape, name)

@@ -55,7 +55,8 @@ def _folder_name(folder: Path) -> str:
 
 
 def _in_folder(root: Path) -> list[Source]:
-    found, lone = [], []
+    found: list[Source] = []
+    lone: list[Source] = []
     for folder, files in walk(root):
         pictures = []
         for path in files:
@@ -72,7 +73,7 @@ def _in_folder(root: Path) -> list[Source]:
 
 
 def find_sources(paths: Iterable[str | os.PathLike[str]]) -> list[Source]:
-    """The recordings at these paths. The pictures in one folder make one recording, as does any other file."""
+    """The recordings at these paths. A folder's pictures make one recording, as does any other file."""
     found: list[Source] = []
     pictures: dict[Path, list[Path]] = {}
     for path in map(Path, paths):

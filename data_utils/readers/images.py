@@ -4,7 +4,7 @@ import io
 
 import av
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from precnet_keras.data_utils.errors import InputError
 from precnet_keras.data_utils.readers.video import pixels_of
@@ -14,18 +14,18 @@ SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", 
 _FORMATS = ("PNG", "JPEG", "BMP", "PPM", "WEBP", "GIF")
 
 
-def _is_deep_colour(image: Image.Image) -> bool:
+def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
     """Whether this is 16-bit colour, of which Pillow would keep only 8 bits."""
     if image.format not in ("PNG", "PPM") or image.mode not in ("RGB", "RGBA") or not image.tile:
         return False
     layout = image.tile[0][3]
-    return ";16" in layout if isinstance(layout, str) else layout[1] > 255
+    return layout[1] > 255 if isinstance(layout, tuple) else ";16" in str(layout)
 
 
 def decode_image(contents: bytes, name: object) -> np.ndarray:
     """A picture as upright grey or RGB, (height, width, channels), with all its bits and without alpha."""
     try:
-        image: Image.Image = Image.open(io.BytesIO(contents), formats=_FORMATS)
+        image = Image.open(io.BytesIO(contents), formats=_FORMATS)
         check_shape((image.height, image.width, len(image.getbands())), name)
         if _is_deep_colour(image):
             with av.open(io.BytesIO(contents), "r") as container:
@@ -34,7 +34,7 @@ def decode_image(contents: bytes, name: object) -> np.ndarray:
         if image.mode.startswith("I"):
             return np.asarray(image).astype(np.uint16)[..., None]
         if image.mode == "P":
-            image = image.convert("RGBA")
+            return np.asarray(image.convert("RGBA"))[..., :3]
         mode = {"1": "L", "L": "L", "LA": "L", "F": "F"}.get(image.mode, "RGB")
         return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
     except InputError:

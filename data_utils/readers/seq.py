@@ -111,7 +111,8 @@ def _pixels(data: bytes, header: _Header, where: str) -> np.ndarray:
     pixels = decode_image(data, where)
     if pixels.shape[:2] != header.shape[:2]:
         raise InputError(
-            f"{where} is {pixels.shape[0]}x{pixels.shape[1]}, but the header says {header.height}x{header.width}."
+            f"{where} is {pixels.shape[0]}x{pixels.shape[1]}, "
+            f"but the header says {header.height}x{header.width}."
         )
     return with_channels(pixels, header.shape[2])
 

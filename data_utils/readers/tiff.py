@@ -2,7 +2,6 @@
 
 import logging
 import math
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,9 +38,9 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
     try:
         with tifffile.TiffFile(path) as file:
             yield file
-    except InputError:
+    except (InputError, OSError):
         raise
-    except (ValueError, RuntimeError, LookupError, TypeError, ZeroDivisionError, struct.error) as error:
+    except Exception as error:  # Damage surfaces from tifffile and its codecs as almost any type.
         raise InputError(f"{path} is not a TIFF file, or is damaged or cut off: {error}") from error
 
 
@@ -57,6 +56,8 @@ def _layout(file: tifffile.TiffFile, path: Path) -> tuple[int, int]:
     if file.is_imagej and series.kind != "imagej":
         raise InputError(f"{path} is cut off: it holds fewer pages than it states.")
     outer = series.axes[: series.ndim - series.keyframe.ndim]
+    if outer == "C" and series.shape[0] > 4:  # What tifffile calls a plain stack when it writes for ImageJ.
+        outer = "T"
     channels = series.shape[len(outer) - 1] if outer.endswith("C") else 1
     if sum(size > 1 for size in series.shape[: len(outer.removesuffix("C"))]) > 1:
         raise InputError(

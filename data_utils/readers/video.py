@@ -16,10 +16,11 @@ from precnet_keras.data_utils.errors import InputError
 from precnet_keras.data_utils.readers.source import Source
 from precnet_keras.data_utils.transforms import check_shape
 
-SUFFIXES = frozenset(
-    ".3gp .apng .asf .avi .dv .flv .gif .h264 .h265 .hevc .m2ts .m4v .mjpeg .mkv .mov .mp4 .mpeg .mpg .mts .mxf "
-    ".nut .ogv .ts .vob .webm .wmv .y4m".split()
+_EXTENSIONS = (
+    "3gp apng asf avi dv flv gif h264 h265 hevc m2ts m4v mjpeg mkv mov mp4 mpeg mpg mts mxf nut ogv ts vob "
+    "webm wmv y4m"
 )
+SUFFIXES = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
 # FFmpeg would otherwise also draw text files as video, and follow playlists to other files and hosts.
 _CONTAINERS = (
     "apng,asf,avi,dv,flv,gif,h264,hevc,ivf,jpeg_pipe,m4v,matroska,mjpeg,mov,mpeg,mpegts,mpegvideo,mxf,nut,ogg,"

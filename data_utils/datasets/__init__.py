@@ -1,0 +1,1 @@
+"""The papers' data sets. Each module finds its splits in a copy on disk, and `building` stores them."""

@@ -1,0 +1,168 @@
+"""Store a data set's splits: decode on every core, and resume after an interruption.
+
+Each recording is decoded to a file of its own in a hidden folder, which a later run picks up. Those files are
+then moved into the sets one by one, so the job needs little more disk than its result.
+"""
+
+import hashlib
+import os
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from precnet_keras.data_utils.archives import Member
+from precnet_keras.data_utils.atomic import staged
+from precnet_keras.data_utils.clip import Clip, Frame
+from precnet_keras.data_utils.conforming import DEFAULT_SIZE, Conformer, Target
+from precnet_keras.data_utils.errors import InputError
+from precnet_keras.data_utils.progress import note
+from precnet_keras.data_utils.readers.source import Source
+from precnet_keras.data_utils.store import new_set_path, write_set
+
+FPS = 10.0
+"""The rate of all the papers' sets."""
+
+
+@dataclass(frozen=True)
+class Item:
+    """One recording of a data set.
+
+    Attributes:
+        files: What it is read from. If these change, work that was saved for it is not used.
+        open: Gives its frames at the data set's own rate.
+    """
+
+    name: str
+    files: Sequence[Member]
+    open: Callable[[], Source]
+
+
+@dataclass(frozen=True)
+class Split:
+    """The recordings found for one set.
+
+    Attributes:
+        complete: Whether they are all that the paper used.
+        coverage: How much was found, in words.
+        source_fps: The data set's own rate.
+    """
+
+    dataset: str
+    name: str
+    items: Sequence[Item]
+    complete: bool
+    coverage: str
+    source_fps: float
+
+
+def select(splits: Sequence[Split], name: str | None) -> list[Split]:
+    """The split of that name, or all of them."""
+    chosen = [split for split in splits if name in (None, split.name)]
+    if not chosen:
+        raise InputError(f"This copy has no {name} split, only {', '.join(split.name for split in splits)}.")
+    return chosen
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.blake2b(repr(facts).encode(), digest_size=16).hexdigest()
+
+
+def _key(item: Item, target: Target) -> str:
+    stats = [path.stat() for path in dict.fromkeys(file.path for file in item.files)]
+    return _digest(item.name, len(item.files), [(stat.st_size, stat.st_mtime_ns) for stat in stats], target)
+
+
+def _decode(item: Item, part: Path, target: Target, stop: threading.Event) -> None:
+    source = item.open()
+    [clip] = Conformer(target, report=lambda line: None).clips([source])
+    with staged(part) as draft, draft.open("wb") as file:
+        for frame in clip.frames:
+            if stop.is_set():
+                raise InterruptedError
+            if frame.pixels.dtype != np.uint8:
+                raise InputError(f"{source.label} is not 8-bit, as this data set is.")
+            file.write(frame.pixels.tobytes())
+
+
+def _decode_all(todo: dict[Path, Item], done: int, target: Target) -> None:
+    # Threads suffice: FFmpeg and Pillow let go of the interpreter while they decode and resize.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(cores)
+    try:
+        jobs = [pool.submit(_decode, item, part, target, stop) for part, item in todo.items()]
+        with tqdm(desc="Decoding", total=done + len(jobs), initial=done, unit=" videos", disable=None) as bar:
+            for job in as_completed(jobs):
+                job.result()
+                bar.update()
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _consume(part: Path, size: tuple[int, int]) -> Iterator[Frame]:
+    with part.open("rb") as file:
+        for index, data in enumerate(iter(lambda: file.read(size[0] * size[1] * 3), b"")):
+            yield Frame(np.frombuffer(data, np.uint8).reshape(*size, 3), index)
+    part.unlink()
+
+
+def _write(split: Split, parts: Sequence[Path], folder: Path, target: Target) -> None:
+    notes = {
+        "dataset": split.dataset,
+        "split": split.name,
+        "complete": split.complete and (target.size, target.fit) == (DEFAULT_SIZE, "crop"),
+        "coverage": split.coverage,
+    }
+    if split.complete and not notes["complete"]:
+        notes["coverage"] = f"{split.coverage}, resized differently"
+    pairs = list(zip(split.items, parts, strict=True))
+    with tqdm(pairs, desc=f"Writing {split.name}", unit=" videos", disable=None) as bar:
+        clips = (Clip(item.name, _consume(part, target.size), FPS, split.source_fps) for item, part in bar)
+        write_set(folder, split.name, clips, notes=notes, fit=target.fit)
+
+
+def build(
+    splits: Sequence[Split],
+    folder: str | os.PathLike[str],
+    *,
+    size: tuple[int, int] = DEFAULT_SIZE,
+    fit: str = "crop",
+    report: Callable[[str], object] = note,
+) -> list[Path]:
+    """Write one set for each split into `folder`, and return their paths."""
+    folder, target = Path(folder), Target(size, FPS, 3, fit)
+    work = folder / f".resume-{splits[0].dataset}"
+    pending: list[tuple[Split, list[Path], Path]] = []
+    for split in splits:
+        parts = [work / f"{split.name}-{at}-{_key(item, target)}" for at, item in enumerate(split.items)]
+        started = work / f"{split.name}-writing-{_digest([part.name for part in parts])}"
+        if not (started.exists() and (folder / f"X_{split.name}.hkl").exists()):
+            new_set_path(folder, split.name)
+            pending.append((split, parts, started))
+    items = {part: item for split, parts, _ in pending for part, item in zip(parts, split.items, strict=True)}
+    todo = {part: item for part, item in items.items() if not part.exists()}
+    total = sum(len(split.items) for split in splits)
+    if len(todo) < total:
+        report(f"Resuming: {total - len(todo):,} of {total:,} recordings are done.")
+
+    made = [path for path in (work, *work.parents) if not path.exists()]
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        _decode_all(todo, total - len(todo), target)
+        for split, parts, started in pending:
+            started.touch()
+            _write(split, parts, folder, target)
+    except BaseException:
+        for path in made:
+            if not any(path.iterdir()):
+                path.rmdir()
+        raise
+    shutil.rmtree(work)
+    return [folder / f"X_{split.name}.hkl" for split in splits]
