@@ -8,13 +8,13 @@ from matplotlib.colors import hsv_to_rgb
 from PIL import Image, ImageDraw, ImageFont
 
 from precnet_keras.data_utils.clip import Frame
-from precnet_keras.data_utils.sinav.channels import DEPTH_CAP
+from precnet_keras.data_utils.sinav.channels import CHANNELS, DEPTH_CAP
 from precnet_keras.data_utils.sinav.light import SCALES, Light
-from precnet_keras.data_utils.sinav.rendering import render
+from precnet_keras.data_utils.sinav.rendering import render_frame
 from precnet_keras.data_utils.sinav.splits import Split
 from precnet_keras.data_utils.sinav.world import World
 
-_LEVELS = (1, 3, 6, 8, 10)
+_LEVELS = (1, 3, 5, 8, 10)
 _TIMES = ("dawn", "morning", "noon", "sunset", "night")
 _ROWS = 3
 _LONG_SIDE, _GAP, _CAPTION = 300, 4, 24
@@ -22,8 +22,13 @@ _LONG_SIDE, _GAP, _CAPTION = 300, 4, 24
 _LABEL_COLOURS = colormaps["tab20"]([1, 15, 10, 4, 6, 2, 8, 0], bytes=True)[:, :3]
 
 
-def _first_frame(world: World, light: Light) -> Frame:
-    return next(iter(render(world, light, workers=1).frames))
+def _first_frame(world: World, light: Light, channels: tuple[str, ...] = ()) -> Frame:
+    return render_frame(world, 0, [light], channels)[0]
+
+
+def _levels(world: World, scale: str) -> list[np.ndarray]:
+    lights = [world.light.on_scale(scale, level) for level in _LEVELS]
+    return [frame.pixels for frame in render_frame(world, 0, lights, ())]
 
 
 def _channel_pictures(frame: Frame) -> dict[str, np.ndarray]:
@@ -51,11 +56,10 @@ def contact_sheet(split: Split) -> Image.Image:
 
     blocks = []
     for scale, shown in zip(SCALES, (worlds[:_ROWS], worlds[-_ROWS:]), strict=True):
-        rows = [[_first_frame(w, w.light.on_scale(scale, level)).pixels for level in _LEVELS] for w in shown]
-        blocks.append(([f"{scale} {level}" for level in _LEVELS], rows))
+        blocks.append(([f"{scale} {level}" for level in _LEVELS], [_levels(world, scale) for world in shown]))
     last = worlds[-1]
     blocks.append((list(_TIMES), [[_first_frame(last, Light.at(time)).pixels for time in _TIMES]]))
-    channels = _channel_pictures(_first_frame(last, last.light))
+    channels = _channel_pictures(_first_frame(last, last.light, CHANNELS))
     blocks.append((list(channels), [list(channels.values())]))
 
     pitch = max(width, 120) + _GAP

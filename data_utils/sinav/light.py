@@ -58,7 +58,7 @@ class Light:
         require_scale(scale)
         require_whole("level", level, LEVELS[0], LEVELS[-1])
         if scale == "illumination":
-            gain = 2 ** (0.8 * (level - 6))
+            gain = 2 ** (0.7 * (level - 7))
             return replace(self, sun=self.sun * gain, ambient=self.ambient * gain)
         # Open ground gets the same light at every level; only the share that comes from the sun changes.
         slant = math.sin(math.radians(self.elevation))

@@ -25,7 +25,7 @@ def checked_workers(workers: int | None) -> int:
     return workers
 
 
-def _frames(world: World, index: int, lights: Sequence[Light], channels: tuple[str, ...]) -> list[Frame]:
+def render_frame(world: World, index: int, lights: Sequence[Light], channels: tuple[str, ...]) -> list[Frame]:
     """One frame under lights that have the sun in the same place and the same headlight range."""
     moment = Moment(world, index + 1, lights[0])
     traced = trace(moment, world.terrain, world.settings.size)
@@ -42,7 +42,7 @@ def _film(
     with ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[list[Frame]]] = deque()
         for index in range(world.settings.frames):
-            pending.append(pool.submit(_frames, world, index, lights, channels))
+            pending.append(pool.submit(render_frame, world, index, lights, channels))
             if len(pending) > 2 * workers:
                 yield pending.popleft().result()
         while pending:

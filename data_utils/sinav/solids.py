@@ -5,6 +5,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
+from precnet_keras.data_utils.sinav.settings import require
 from precnet_keras.data_utils.sinav.textures import Pattern
 
 
@@ -94,6 +95,26 @@ def make_solids(
     made["pattern"], made["repeat"], made["taper"] = pattern, repeat, taper
     made["axes"] = np.eye(3) if axes is None else axes
     return made
+
+
+def check_solids(solids: np.ndarray, bodies: int) -> None:
+    """Refuse solids that cannot be drawn in a world of so many bodies."""
+    require(
+        solids.dtype == SOLID and solids.ndim == 1, "solids", "a flat array from make_solids", solids.shape
+    )
+    ranges = {
+        "shape": (0, max(Shape)),
+        "pattern": (0, max(Pattern)),
+        "body": (0, bodies - 1),
+        "centre": (-1e6, 1e6),
+        "half": (1e-6, 1e6),
+        "axes": (-1.001, 1.001),
+        "taper": (0, 1),
+        "repeat": (1e-3, 1e6),
+    }
+    for name, (low, high) in ranges.items():
+        outside = solids[name][~((low <= solids[name]) & (solids[name] <= high))]
+        require(not outside.size, f"A solid's {name}", f"from {low:g} to {high:g}", outside[:3].tolist())
 
 
 def assemble(*pieces: np.ndarray) -> np.ndarray:

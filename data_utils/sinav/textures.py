@@ -6,8 +6,7 @@ from functools import cache
 import numpy as np
 
 SIDE = 256
-DEPTH = SIDE.bit_length()
-LEVEL_STARTS = np.cumsum([0] + [(SIDE >> level) ** 2 for level in range(DEPTH - 1)])
+LEVEL_STARTS = np.cumsum([0] + [(SIDE >> level) ** 2 for level in range(SIDE.bit_length() - 1)])
 
 
 class Pattern(IntEnum):

@@ -8,6 +8,7 @@ from precnet_keras.data_utils.sinav.light import Light, daylight
 from precnet_keras.data_utils.sinav.route import Journey, draw_journey, draw_road, draw_speed
 from precnet_keras.data_utils.sinav.scenery import draw_scenery
 from precnet_keras.data_utils.sinav.settings import Settings, require, require_whole
+from precnet_keras.data_utils.sinav.solids import check_solids
 from precnet_keras.data_utils.sinav.terrain import LANE, Terrain, draw_terrain
 from precnet_keras.data_utils.sinav.traffic import draw_traffic
 
@@ -33,6 +34,14 @@ class World:
     solids: np.ndarray
     bodies: np.ndarray
     light: Light
+
+    def __post_init__(self) -> None:
+        # The compiled ray caster checks no bounds, so a world that was put together by hand is checked here.
+        steps = (len(self.journey.poses), len(self.bodies))
+        require(
+            set(steps) == {self.settings.frames + 1}, "The journey", "one step longer than the clip", steps
+        )
+        check_solids(self.solids, bodies=self.bodies.shape[1])
 
     @property
     def name(self) -> str:

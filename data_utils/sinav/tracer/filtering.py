@@ -4,12 +4,24 @@ import math
 
 import numpy as np
 
-from precnet_keras.data_utils.sinav.textures import DEPTH, LEVEL_STARTS, SIDE
+from precnet_keras.data_utils.sinav.textures import LEVEL_STARTS, SIDE
 from precnet_keras.data_utils.sinav.tracer.jit import inline
 from precnet_keras.data_utils.sinav.tracer.vector import clamp
 
 Pair = tuple[float, float]
 _MOST_TAPS = 4
+_OCTAVES = np.log2(np.arange(SIDE).clip(min=1)).astype(np.int64)
+
+
+@inline
+def _texel(textures: np.ndarray, pattern: int, index: int) -> Pair:
+    at = np.uint64(pattern), np.uint64(index)  # unsigned, so that no test for a negative index is compiled
+    return np.float64(textures[at[0], at[1], 0]), np.float64(textures[at[0], at[1], 1])
+
+
+@inline
+def _between(a: Pair, b: Pair, share: float) -> Pair:
+    return a[0] + share * (b[0] - a[0]), a[1] + share * (b[1] - a[1])
 
 
 @inline
@@ -18,15 +30,12 @@ def _bilinear(textures: np.ndarray, pattern: int, level: int, u: float, v: float
     x, y = u * side - 0.5, v * side - 0.5
     left, top = np.floor(x), np.floor(y)
     x, y = x - left, y - top
-    first, second = 0.0, 0.0
-    for down in range(2):
-        row = LEVEL_STARTS[level] + ((int(top) + down) & (side - 1)) * side
-        for across in range(2):
-            texel = np.uint64(row + ((int(left) + across) & (side - 1)))
-            weight = (x if across else 1 - x) * (y if down else 1 - y)
-            first += weight * textures[np.uint64(pattern), texel, 0]
-            second += weight * textures[np.uint64(pattern), texel, 1]
-    return first, second
+    column, beside = int(left) & (side - 1), (int(left) + 1) & (side - 1)
+    row = LEVEL_STARTS[level] + (int(top) & (side - 1)) * side
+    below = LEVEL_STARTS[level] + ((int(top) + 1) & (side - 1)) * side
+    upper = _between(_texel(textures, pattern, row + column), _texel(textures, pattern, row + beside), x)
+    lower = _between(_texel(textures, pattern, below + column), _texel(textures, pattern, below + beside), x)
+    return _between(upper, lower, y)
 
 
 @inline
@@ -39,20 +48,17 @@ def sample(textures: np.ndarray, pattern: int, repeat: float, at: Pair, across: 
     length, long = (wide, across) if wide > tall else (tall, down)
     width = max(abs(across[0] * down[1] - across[1] * down[0]) / (length + 1e-12), length / _MOST_TAPS, 1e-9)
     texels = min(max(width / repeat * SIDE, 1.0), SIDE - 1e-6)
-    level = 0
-    while level < DEPTH - 2 and texels >= 2 << level:
-        level += 1
+    level = _OCTAVES[int(texels)]
     coarse = texels / (1 << level) - 1
-    taps = max(int(length / width + 0.5), 1)
-    first, second = 0.0, 0.0
-    for tap in range(taps):
-        shift = (tap + 0.5) / taps - 0.5
+    step = 1 / max(np.floor(length / width + 0.5), 1.0)
+    first, second, shift = 0.0, 0.0, step / 2 - 0.5
+    while shift < 0.5:  # Not a `for`: the compiler would turn these few taps into slow vector gathers.
         u, v = (at[0] + shift * long[0]) / repeat, (at[1] + shift * long[1]) / repeat
-        for step in range(2 if coarse > 0 else 1):
-            a, b = _bilinear(textures, pattern, level + step, u, v)
-            weight = coarse if step else 1 - coarse
-            first, second = first + weight * a, second + weight * b
-    return first / taps, second / taps
+        tap = _bilinear(textures, pattern, level, u, v)
+        if coarse > 0:
+            tap = _between(tap, _bilinear(textures, pattern, level + 1, u, v), coarse)
+        first, second, shift = first + tap[0] * step, second + tap[1] * step, shift + step
+    return first, second
 
 
 @inline

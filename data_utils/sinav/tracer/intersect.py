@@ -9,7 +9,7 @@ import numpy as np
 
 from precnet_keras.data_utils.sinav.solids import Shape
 from precnet_keras.data_utils.sinav.tracer.jit import inline
-from precnet_keras.data_utils.sinav.tracer.vector import Record, Vector, along, dot, scaled
+from precnet_keras.data_utils.sinav.tracer.vector import Record, Vector, along, dot
 
 BOX, CYLINDER, BALL, BOULDER = (int(shape) for shape in Shape)
 # Faces 0 to 5 are +z, -z, +x, -x, +y and -y. A boulder's chips follow the curved face.
@@ -88,4 +88,4 @@ def normal_at(solid: Record, point: Vector, face: int) -> Vector:
         return _plane(solid, face)[0]
     if solid.shape == CYLINDER:
         return point[0], point[1], solid.taper[0] / 2 * math.sqrt(point[0] ** 2 + point[1] ** 2) + 1e-12
-    return scaled(point, 1.0)
+    return point
