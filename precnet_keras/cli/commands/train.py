@@ -1,0 +1,61 @@
+"""Train a model on footage, or go on with an interrupted run.
+
+DATA is an X_*.hkl file, a folder that `precnet prepare` wrote, or anything that it accepts. DATA and RUN
+may be addresses such as s3://bucket/name. With no options, the model and the recipe suit this machine.
+"""
+
+import argparse
+
+from precnet_keras.cli import options, quiet
+from precnet_keras.presets import PRESETS
+from precnet_keras.recipes import RECIPES
+
+_GIVEN = "preset init recipe val steps epochs minutes seed strategy size fps tensorboard"
+_CHANGES = "batch_size rate clip_length crop steps_per_epoch extrap_start_time"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA")
+    add("--out", required=True, metavar="RUN", help="the folder for model.keras, the logs and the checkpoint")
+    add("--val", metavar="DATA", help="default: the folder's val set, or else the tail of every recording")
+    add("--preset", choices=PRESETS, metavar="NAME", help=f"the architecture: {', '.join(PRESETS)}")
+    add("--init", metavar="MODEL", help="fine-tune this model")
+    add("--recipe", choices=RECIPES, metavar="NAME", help=f"how to train: {', '.join(RECIPES)}")
+    add("--seed", type=options.whole, metavar="N", help="default: 0")
+    add("--strategy", metavar="NAME", help="auto (default), one, mirrored, multi-worker or tpu:NAME")
+    add("--tensorboard", action="store_true", help="also log to RUN/tensorboard")
+
+    add = (
+        parser.add_argument_group("length (default: the recipe's)")
+        .add_mutually_exclusive_group()
+        .add_argument
+    )
+    add("--minutes", type=options.positive, metavar="N", help="as many steps as fit into about this long")
+    add("--steps", type=options.count, metavar="N")
+    add("--epochs", type=options.count, metavar="N")
+
+    add = parser.add_argument_group("changes to the recipe").add_argument
+    add("--batch-size", type=options.count, metavar="N", help="clips in a step, over all devices")
+    add("--rate", type=options.positive, metavar="X", help="the highest learning rate")
+    add("--clip-length", type=options.count, metavar="N", help="frames in a clip")
+    add("--crop", type=options.size, metavar="HxW", help="train on random windows of this size")
+    add("--steps-per-epoch", type=options.count, metavar="N", help="steps between validations")
+    add(
+        "--extrap-start-time",
+        type=options.count,
+        metavar="N",
+        help="feed it its own predictions from frame N",
+    )
+
+    add = parser.add_argument_group("raw footage").add_argument
+    add("--size", type=options.size, metavar="HxW", help="frame size (default: 128x160, or that of --init)")
+    add("--fps", type=options.positive, metavar="N", help="frame rate (default: about 10, or that of --init)")
+
+
+def run(args: argparse.Namespace) -> None:
+    quiet.load_keras()
+    from precnet_keras.training import train
+
+    given = {name: getattr(args, name) for name in f"{_GIVEN} {_CHANGES}".split()}
+    train(args.data, args.out, **{name: value for name, value in given.items() if value is not None})

@@ -1,0 +1,134 @@
+"""The ways to train that have names, as plain data."""
+
+import math
+from dataclasses import dataclass, replace
+
+from precnet_keras.data_utils.errors import InputError
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train with Adam. The defaults are the PreCNet paper's, for KITTI.
+
+    Attributes:
+        name, description: For messages and listings.
+        preset: The architecture, unless another is asked for.
+        init: `paper` or `safe`, as for `build_model`.
+        clip_length: Frames in a clip.
+        batch_size: Clips in a step, over all devices.
+        crop: Train on random (height, width) windows, which shrink to fit small frames. None is whole frames.
+        flip: Mirror half of the clips, left to right.
+        extrap_start_time: From this frame of a clip on, the network is fed its own predictions.
+        epochs: The length of a run, unless another is asked for.
+        steps_per_epoch: Steps between validations.
+        validation_clips: The most clips to validate on.
+        schedule: `step` keeps `rate`, then drops to `final_rate`. `one_cycle` climbs from `final_rate` to
+            `rate`, then returns along a cosine.
+        rate, final_rate: Learning rates.
+        turn: The share of the run after which the schedule drops, or peaks.
+        adapt_rate: Lower the rates for a model larger than `preset`, and for one that is already trained.
+    """
+
+    name: str = "custom"
+    description: str = ""
+    preset: str = "precnet"
+    init: str = "paper"
+    clip_length: int = 10
+    batch_size: int = 4
+    crop: tuple[int, int] | None = None
+    flip: bool = False
+    extrap_start_time: int | None = None
+    epochs: int = 1000
+    steps_per_epoch: int = 125
+    validation_clips: int = 100
+    schedule: str = "step"
+    rate: float = 1e-3
+    final_rate: float = 1e-4
+    turn: float = 0.9
+    adapt_rate: bool = False
+
+    def __post_init__(self) -> None:
+        def whole(value: object, least: int = 1) -> bool:
+            return isinstance(value, int) and value >= least
+
+        counts = ("batch_size", "epochs", "steps_per_epoch", "validation_clips")
+        start, crop = self.extrap_start_time, self.crop
+        rules = [
+            *((name, whole(getattr(self, name)), "a whole number, 1 or more") for name in counts),
+            ("clip_length", whole(self.clip_length, 2), "a whole number, 2 or more"),
+            ("crop", crop is None or (len(crop) == 2 and all(map(whole, crop))), "a height and a width"),
+            (
+                "extrap_start_time",
+                start is None or (whole(start, 2) and start < self.clip_length),
+                f"2 or more, and below the clip length of {self.clip_length}",
+            ),
+            ("init", self.init in ("paper", "safe"), "'paper' or 'safe'"),
+            ("schedule", self.schedule in ("step", "one_cycle"), "'step' or 'one_cycle'"),
+            ("rate", 0 < self.rate < math.inf, "above zero"),
+            ("final_rate", 0 <= self.final_rate < math.inf, "zero or more"),
+            ("turn", 0 <= self.turn <= 1, "from 0 to 1"),
+        ]
+        for name, kept, rule in rules:
+            if not kept:
+                raise InputError(f"A recipe's {name} must be {rule}, but got {getattr(self, name)!r}.")
+
+    def at_rate(self, rate: float) -> "Recipe":
+        """The same schedule, scaled to peak at `rate`."""
+        return replace(self, rate=rate, final_rate=self.final_rate * rate / self.rate, adapt_rate=False)
+
+
+_CPU = Recipe(
+    "cpu",
+    "Small random crops, for minutes on a CPU",
+    preset="precnet_tiny",
+    init="safe",
+    clip_length=6,
+    crop=(32, 48),
+    flip=True,
+    epochs=10,
+    steps_per_epoch=250,
+    validation_clips=12,
+    schedule="one_cycle",
+    rate=5e-3,
+    final_rate=5e-5,
+    turn=0.15,
+    adapt_rate=True,
+)
+_ALL = (
+    _CPU,
+    Recipe(
+        "accelerator",
+        "The full model, for hours on a GPU or TPU",
+        init="safe",
+        crop=(128, 160),
+        flip=True,
+        epochs=100,
+        steps_per_epoch=250,
+        schedule="one_cycle",
+        final_rate=1e-5,
+        turn=0.05,
+        adapt_rate=True,
+    ),
+    replace(
+        _CPU,
+        name="multi_step",
+        description="Fine-tune any model to forecast five frames",
+        clip_length=10,
+        extrap_start_time=5,
+        epochs=4,
+    ),
+    Recipe("kitti", "The PreCNet paper on KITTI"),
+    Recipe("bdd_41k", "The PreCNet paper on 41K frames of BDD100K"),
+    Recipe("bdd_2m", "The PreCNet paper on 2M frames of BDD100K", epochs=10_000, rate=5e-4, turn=0.99),
+    Recipe("prednet_kitti", "The PredNet paper on KITTI", preset="prednet", epochs=150, turn=0.5),
+    Recipe(
+        "prednet_extrap",
+        "The PredNet paper's fine-tuning for extrapolation",
+        preset="prednet",
+        clip_length=15,
+        extrap_start_time=10,
+        epochs=150,
+        turn=0.5,
+    ),
+)
+RECIPES = {recipe.name: recipe for recipe in _ALL}

@@ -1,0 +1,84 @@
+"""From what the user asked for to one recipe and one model."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+
+from precnet_keras import remote
+from precnet_keras.checkpoints import load_model
+from precnet_keras.data_utils.errors import InputError
+from precnet_keras.models import PredictiveModel, build_model
+from precnet_keras.presets import PRESETS
+from precnet_keras.recipes import RECIPES, Recipe
+from precnet_keras.training.hardware import Hardware
+
+_FINE_TUNING = 0.2
+"""The share of an adaptable recipe's rate that a trained model gets."""
+
+
+def choose_recipe(asked: str | Recipe | None, changes: Mapping[str, Any], hardware: Hardware) -> Recipe:
+    """The recipe with the user's changes. The default one suits the hardware."""
+    if asked is None:
+        recipe = RECIPES["cpu" if hardware.kind == "cpu" else "accelerator"]
+        rounds = math.ceil(recipe.batch_size / hardware.replicas)
+        recipe = dataclasses.replace(recipe, batch_size=rounds * hardware.replicas)
+    elif isinstance(asked, Recipe):
+        recipe = asked
+    elif asked in RECIPES:
+        recipe = RECIPES[asked]
+    else:
+        raise InputError(f"There is no recipe {asked!r}. The recipes are: {', '.join(RECIPES)}.")
+    if "rate" in changes:
+        recipe = recipe.at_rate(changes["rate"])
+    recipe = dataclasses.replace(recipe, **changes)
+    if spare := recipe.batch_size % hardware.replicas:
+        below = recipe.batch_size - spare
+        nearest = " or ".join(str(size) for size in (below, below + hardware.replicas) if size)
+        raise InputError(
+            f"A batch of {recipe.batch_size} clips does not divide among {hardware.replicas} devices. "
+            f"Pass --batch-size {nearest}."
+        )
+    return recipe
+
+
+def choose_start(
+    preset: str | PredictiveModel | None, init: str | os.PathLike[str] | None, recipe: Recipe
+) -> str | PredictiveModel:
+    """The name of the preset to build, or the model to start from."""
+    if init is None:
+        start = recipe.preset if preset is None else preset
+        if not isinstance(start, PredictiveModel) and start not in PRESETS:
+            raise InputError(f"There is no preset {start!r}. The presets are: {', '.join(PRESETS)}.")
+        return start
+    if preset is not None:
+        raise InputError(f"{init} has its own architecture, so give --init or --preset, not both.")
+    if remote.is_remote(init) and not str(init).lower().endswith((".keras", ".h5")):
+        init = f"{str(init).rstrip('/')}/model.keras"
+    return load_model(remote.localise(init))
+
+
+def make_model(start: str | PredictiveModel, recipe: Recipe, channels: int, seed: int) -> PredictiveModel:
+    """A model of our own, whose variables belong to the scope that this is called in."""
+    keras.utils.set_random_seed(seed)
+    if isinstance(start, str):
+        return build_model(start, channels=channels, init=recipe.init)
+    model = type(start).from_config(
+        start.get_config() | {"output_mode": "prediction", "extrap_start_time": None}
+    )
+    model.set_weights(start.get_weights())
+    for ours, theirs in zip(model.weights, start.weights, strict=True):
+        ours.trainable = theirs.trainable
+    return model
+
+
+def suit_rate(recipe: Recipe, model: PredictiveModel, trained: bool) -> Recipe:
+    """The recipe with the rate for this model. Adam's best rate falls about as a network's width grows."""
+    if not recipe.adapt_rate:
+        return recipe
+    narrower = math.sqrt(PRESETS[recipe.preset].parameters / model.count_params())
+    share = min(1.0, narrower, _FINE_TUNING if trained else 1.0)
+    return recipe.at_rate(recipe.rate if share > 0.9 else float(f"{recipe.rate * share:.1g}"))

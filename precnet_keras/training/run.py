@@ -1,0 +1,46 @@
+"""What `train` returns."""
+
+import functools
+from dataclasses import dataclass
+
+from precnet_keras import remote
+from precnet_keras.checkpoints import load_model
+from precnet_keras.models import PredictiveModel
+from precnet_keras.training.folder import MODEL
+from precnet_keras.training.progress import Epoch
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run.
+
+    Attributes:
+        folder: Its path or address.
+        history: One entry a validation, as in `log.csv`.
+        best: The entry of the saved model.
+    """
+
+    folder: str
+    history: tuple[Epoch, ...]
+    best: Epoch
+
+    @functools.cached_property
+    def model(self) -> PredictiveModel:
+        """The saved model."""
+        return load_model(remote.localise(f"{self.folder}/{MODEL}"))
+
+    @property
+    def beats_copying(self) -> bool:
+        """Whether its validation MSE is below that of copying the last frame."""
+        return self.best.val_mse < self.best.copy_last_mse
+
+    def __str__(self) -> str:
+        ours, copy = self.best.val_mse, self.best.copy_last_mse
+        line = f"{self.folder}/{MODEL}, from step {self.best.step:,},"
+        scores = f"validation MSE {ours:.4g} against {copy:.4g}"
+        if self.beats_copying:
+            return f"{line} beats copying the last frame: {scores} ({ours / copy:.2f} times)."
+        advice = (
+            "Train for longer, or on footage with more motion." if copy else "Those clips hold no motion."
+        )
+        return f"{line} does NOT beat copying the last frame: {scores}. {advice}"

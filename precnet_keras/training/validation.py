@@ -1,0 +1,80 @@
+"""Score a model on fixed clips of whole frames, beside copying the last frame."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from precnet_keras.data_utils.clip import FrameFormat
+from precnet_keras.data_utils.sequences import clip_starts
+from precnet_keras.layers.gates import Tensor
+from precnet_keras.losses import PredictionLoss
+from precnet_keras.models import PredictiveModel
+from precnet_keras.recipes import Recipe
+from precnet_keras.training.footage import Footage
+from precnet_keras.training.hardware import Hardware
+
+
+class FrameScores(keras.Model):
+    """Clips in; the loss, the MSE and the MSE of copying out, as (batch, 3).
+
+    The MSEs start at the third frame, the first that motion can predict. For a model that extrapolates they
+    cover its forecast, and copying holds the last frame that it saw.
+    """
+
+    def __init__(self, model: PredictiveModel) -> None:
+        super().__init__()
+        cell = model.network.cell
+        self.network, self.start = model.network, model.extrap_start_time
+        self.modes = ["prediction"] + ["error"] * any(model.level_weights[1:])
+        self.clip_loss = PredictionLoss(cell.error, model.level_weights, cell.pixel_max, carried=False)
+        self.built = True
+
+    def call(self, clips: Tensor) -> Tensor:
+        outputs = self.network(clips, output_mode=self.modes, extrap_start_time=self.start)
+        first = self.start or min(2, clips.shape[1] - 1)
+        copied = clips[:, first - 1 : first if self.start else -1]
+        errors = [
+            ops.mean(ops.square(guess - clips[:, first:]), axis=(1, 2, 3, 4))
+            for guess in (outputs["prediction"][:, first:], copied)
+        ]
+        return ops.stack([self.clip_loss(clips, outputs)[:, 0], *errors], axis=1)
+
+
+class Validation:
+    """The mean of `measure` over clips that are the same for every seed and every number of devices.
+
+    Each device takes one clip at a time. Shapes stay static: a short last round is filled with repeats, whose
+    scores are dropped.
+    """
+
+    def __init__(self, measure: keras.Model, footage: Footage, recipe: Recipe, hardware: Hardware) -> None:
+        self.frames, self.clip_length, self.hardware = footage.frames, recipe.clip_length, hardware
+        count = recipe.validation_clips
+        if recipe.crop:  # A step costs the same on large frames, so validation must too.
+            area = self.frames.format.height * self.frames.format.width
+            count = math.ceil(count * min(1, FrameFormat.height * FrameFormat.width / area))
+        starts = clip_starts(footage.stretches, recipe.clip_length, "unique")
+        if len(starts) < count:
+            starts = clip_starts(footage.stretches, recipe.clip_length, "all")
+        self.starts = np.sort(np.random.default_rng(0).choice(starts, min(count, len(starts)), replace=False))
+        self.rounds = math.ceil(len(self.starts) / hardware.replicas)
+        self._predict = hardware.predictor(measure)
+
+    def example(self, start: int) -> Any:
+        """What `measure` takes for the clip that begins at frame `start`."""
+        return self.frames.read(start, start + self.clip_length)
+
+    def round(self, number: int) -> np.ndarray:
+        """The sum of the scores of this worker's clips in one round."""
+        local = self.hardware.replicas // self.hardware.workers
+        places = number * self.hardware.replicas + self.hardware.worker * local + np.arange(local)
+        examples = [self.example(int(start)) for start in self.starts.take(places, mode="clip")]
+        scores = self._predict(keras.tree.map_structure(lambda *parts: np.stack(parts), *examples))
+        return scores[places < len(self.starts)].sum(axis=0, dtype=np.float64)
+
+    def __call__(self) -> list[float]:
+        ours = np.sum([self.round(number) for number in range(self.rounds)], axis=0)
+        return (self.hardware.total(ours) / len(self.starts)).tolist()
