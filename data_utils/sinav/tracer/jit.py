@@ -21,7 +21,8 @@ _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file_
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only other compiled functions call."""
-    return numba.njit(function, **_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True})
+    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+    return numba.njit(function, **options)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
