@@ -47,10 +47,10 @@ def comparable_rows(
     """The paper's rows if these are the paper's clips. For Caltech, also a line on whether they are."""
     if notes.get("dataset") != "caltech":
         return (), None
-    if not notes.get("complete"):
-        reason = "this is only part of the Caltech test set"
-    elif (shown.height, shown.width, shown.channels, shown.fit) != (128, 160, 3, "crop"):
+    if (shown.height, shown.width, shown.channels, shown.fit) != (128, 160, 3, "crop"):
         reason = "its frames were 128x160 colour crops"
+    elif not notes.get("complete"):
+        reason = "this is only part of the Caltech test set"
     elif not protocol.as_published:
         reason = "it scored other clips"
     else:

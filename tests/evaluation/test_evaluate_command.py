@@ -1,0 +1,55 @@
+import json
+import shutil
+
+import pytest
+from PIL import Image
+
+import precnet_keras as pk
+from precnet_keras.plots.movies import write_movie
+from tests.evaluation.footage import REFERENCE, RGB, noise, store
+
+
+def test_json_holds_each_model_and_nothing_else_is_printed(precnet, model, tmp_path):
+    data, other = store(tmp_path, noise(11)), REFERENCE / "prednet_rgb_weights.hdf5"
+    status, out, _ = precnet("evaluate", RGB, other, data, "--json", "--figures", tmp_path)
+    result = json.loads(out)
+    assert (status, result["clips"], result["model"]) == (0, 1, result["models"][0])
+    assert [each["name"] for each in result["models"]] == [str(RGB), str(other)]
+    assert result["model"]["mse"] == pytest.approx(pk.evaluate(model, data).model.mse)
+    assert result["models"][1]["mse"] != pytest.approx(result["model"]["mse"])
+    assert {"mse", "psnr", "ssim"} <= result["copy_last"].keys() & result["flow"].keys()
+    assert (tmp_path / "next-frame.png").is_file()
+
+
+def test_awkward_names_stay_text_in_markdown_and_figures(precnet, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(RGB, "_é|$^^$.h5")
+    store("$^^$", noise(12))
+    options = ("--protocol", "multi-frame", "--horizon", 2, "--markdown", "--figures", "new")
+    status, out, _ = precnet("evaluate", "_é|$^^$.h5", "$^^$", *options)
+    assert status == 0
+    assert r"| Ahead | \_é\|\$^^\$.h5 | Copy last frame | Optical flow |" in out
+    for name in ("horizon.png", "multi-frame.png"):
+        with Image.open(tmp_path / "new" / name) as picture:
+            picture.verify()
+
+
+def test_too_few_frames_says_how_to_get_more(precnet, tmp_path):
+    video = tmp_path / "clip.mp4"
+    write_movie(video, noise(14, (16, 16)), 25)
+    status, out, err = precnet("evaluate", RGB, video)
+    assert (status, out) == (1, "")
+    assert err.splitlines()[-1] == (
+        f"precnet: {video} has 7 frames at 12.5 fps, but next-frame scoring needs 11. "
+        "Pass --fps 25 to keep every frame."
+    )
+    assert (
+        "Prepare it with --fps 30" in precnet("evaluate", RGB, store(tmp_path, noise(5), source_fps=30)).err
+    )
+
+
+def test_existing_figures_are_refused_before_scoring(precnet, tmp_path):
+    (tmp_path / "next-frame.png").write_text("mine")
+    status, out, err = precnet("evaluate", RGB, store(tmp_path, noise(11)), "--figures", tmp_path)
+    assert (status, out, (tmp_path / "next-frame.png").read_text()) == (1, "", "mine")
+    assert "next-frame.png already exists" in err
