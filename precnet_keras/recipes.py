@@ -74,7 +74,7 @@ class Recipe:
 
     def at_rate(self, rate: float) -> "Recipe":
         """The same schedule, scaled to peak at `rate`."""
-        return replace(self, rate=rate, final_rate=self.final_rate * rate / self.rate, adapt_rate=False)
+        return replace(self, rate=rate, final_rate=self.final_rate * (rate / self.rate), adapt_rate=False)
 
 
 _CPU = Recipe(

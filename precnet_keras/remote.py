@@ -1,9 +1,13 @@
 """Files behind addresses such as `s3://bucket/data`, through `tf.io.gfile`."""
 
+import atexit
+import ctypes
+import functools
 import hashlib
 import importlib
 import json
 import os
+import platform
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -39,10 +43,41 @@ def reaching(address: str) -> Iterator[Any]:
         raise InputError(
             f'{address} needs the io extra. In the checkout of precnet-keras, run: pip install ".[io]"'
         ) from error
+    if scheme == "s3":
+        _skip_native_teardown()
     try:
         yield tf.io.gfile
     except tf.errors.OpError as error:
         raise InputError(f"Could not use {address}: {' '.join(error.message.split())[:300]}") from error
+
+
+@functools.cache
+def _skip_native_teardown() -> None:
+    """Have the process end, with its own exit status, as soon as Python has cleaned up.
+
+    Once tensorflow-io 0.37 has used S3, one of its C++ destructors aborts the process on exit ("pure virtual
+    method called"). The C library calls the newest exit handler first, so `_exit` gets in ahead of it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        atexit.register(libc.on_exit, libc["_exit"], None)
+
+
+def names_in(address: str) -> list[str]:
+    """What a folder holds, after checking that it can be written to. It is made if need be.
+
+    S3 answers alike for an empty folder and a failed request, so a file of ours is listed too, as proof.
+    """
+    proof = f"{address}/{STAGING_PREFIX}proof"
+    with reaching(address) as gfile:
+        if address.startswith("http") or (gfile.exists(address) and not gfile.isdir(address)):
+            raise InputError(f"{address} is not a folder that can be written to.")
+        gfile.makedirs(address)
+        with gfile.GFile(proof, "w") as file:
+            file.write("precnet")
+        names = gfile.listdir(address)
+        gfile.remove(proof)
+    return names
 
 
 def download(address: str, path: Path) -> None:

@@ -113,9 +113,9 @@ def train(
         about |= {key: str(value) for key, value in sources.items() if value is not None}
         total = job.plan(settings, about, lambda: steps or steps_in(minutes or 0, began, fitter, validation))
         report(
-            f"{total:,} steps of {chosen.batch_size} clips from {training.count():,} frames, at rates up to "
-            f"{chosen.rate:g}. Validation: {len(validation.starts)} of the clips in {held_out.count():,} "
-            f"{'other frames' if held_out.frames is not training.frames else 'frames held out'}."
+            f"{total:,} steps of {chosen.batch_size} clips from {training.frame_count():,} frames, at rates "
+            f"up to {chosen.rate:g}. Validation clips: {len(validation.starts)}, from "
+            f"{held_out.frame_count():,} frames{' held out' * (held_out.frames is training.frames)}."
         )
         run = job.finish(total, model, training, fitter, validation, tensorboard)
     report(str(run))

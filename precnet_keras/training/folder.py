@@ -17,19 +17,13 @@ SETTINGS, CHECKPOINT, MODEL = "settings.json", "checkpoint.npz", "model.keras"
 
 
 class RunFolder:
-    """Files that are replaced whole or not at all. For a remote run, `path` holds copies on their way up."""
+    """Files that are replaced whole or not at all. For a remote run, `path` holds working copies."""
 
     def __init__(self, path: Path, address: str | None = None) -> None:
         self.path, self.address = path, address
 
     def read(self, name: str) -> bytes | None:
-        """A file's content, or None if there is no such file."""
-        if self.address:
-            with remote.reaching(self.address) as gfile:
-                # Not `exists`, for which a server's failure looks like a missing file.
-                if name not in gfile.listdir(self.address):
-                    return None
-            remote.download(f"{self.address}/{name}", self.path / name)
+        """The content of the settings or the checkpoint, or None if the run has none yet."""
         if not (self.path / name).exists():
             return None
         return (self.path / name).read_bytes() or b" "  # An empty file is damaged, not missing.
@@ -62,12 +56,11 @@ def open_folder(out: str | os.PathLike[str]) -> Iterator[RunFolder]:
     """A new or earlier run folder. If a new one gets no files, it is removed again."""
     if remote.is_remote(out):
         address = str(out).rstrip("/")
-        with remote.reaching(address) as gfile:
-            if address.startswith("http") or (gfile.exists(address) and not gfile.isdir(address)):
-                raise InputError(f"{address} is not a folder that can be written to. Choose another --out.")
-            gfile.makedirs(address)
-            _refuse_strangers(gfile.listdir(address), address)
+        names = remote.names_in(address)
+        _refuse_strangers(names, address)
         with tempfile.TemporaryDirectory(prefix="precnet-") as scratch:
+            for name in {SETTINGS, CHECKPOINT}.intersection(names):
+                remote.download(f"{address}/{name}", Path(scratch, name))
             yield RunFolder(Path(scratch), address)
         return
 

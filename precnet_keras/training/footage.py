@@ -28,7 +28,7 @@ class Footage(NamedTuple):
     recordings: list[Recording]
     stretches: list[Recording]
 
-    def count(self) -> int:
+    def frame_count(self) -> int:
         """How many frames the stretches hold."""
         return sum(each.stop - each.start for each in self.stretches)
 
@@ -38,7 +38,11 @@ class Footage(NamedTuple):
         digest.update(np.array([(each.start, each.stop) for each in self.stretches], "<i8").tobytes())
         for each in self.recordings[:: math.ceil(len(self.recordings) / _RECORDINGS_HASHED)]:
             digest.update(self.frames.fingerprint(each).encode())
-        return {"frames": self.count(), "hash": digest.hexdigest(), **dataclasses.asdict(self.frames.format)}
+        return {
+            "frames": self.frame_count(),
+            "hash": digest.hexdigest(),
+            **dataclasses.asdict(self.frames.format),
+        }
 
 
 def open_footage(

@@ -21,7 +21,7 @@ def plot_history(history: Sequence[Epoch], best: Epoch, steps: int, path: Path) 
     errors.plot(best.step, best.val_mse, "o", color="black", fillstyle="none", label="saved model")
     for axes, title in ((losses, "Loss"), (errors, "Validation MSE")):
         axes.set(title=title, xlabel="step", xlim=(0, 1.03 * steps), ylim=(0, 1.1 * axes.dataLim.ymax or 1))
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False)
     figure.savefig(path)

@@ -94,7 +94,9 @@ class TensorFlowHardware(Hardware):
         if self.workers == 1:
             return values
         with self._explained():
-            return self._sum(self._spread(lambda i: np.zeros_like(values) if i else values)).numpy()
+            parts = self._spread(lambda i: np.zeros_like(values) if i else values)
+            # A plain call would warn that these few shapes each get a trace.
+            return self._sum.get_concrete_function(parts)(parts).numpy()
 
     def _spread(self, part: Callable[[int], Any]) -> Any:
         return self.strategy.experimental_distribute_values_from_function(

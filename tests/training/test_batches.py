@@ -1,0 +1,79 @@
+"""Each pixel of this footage holds its own frame number, row and column."""
+
+import tempfile
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from precnet_keras.data_utils import InputError
+from precnet_keras.recipes import Recipe
+from precnet_keras.training.batches import Batches
+from precnet_keras.training.footage import open_footage
+from tests.training.support import write_frames
+
+
+@contextmanager
+def footage(lengths, clip_length):
+    pixels = np.moveaxis(np.indices((sum(lengths), 6, 8), np.uint8), 0, -1)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        path = write_frames(folder, np.split(pixels, np.cumsum(lengths)[:-1]))
+        yield open_footage(stack, path, None, clip_length, None, None, None)
+
+
+def labels(batches, steps):
+    return np.rint(255 * np.concatenate([batches.read(step) for step in range(steps)])).astype(int)
+
+
+@given(st.lists(st.integers(1, 45), max_size=3), st.integers(2, 5), st.integers(0, 2**32 - 1))
+def test_a_lap_takes_every_clip_once_and_stays_a_clip_away_from_validation(lengths, clip, seed):
+    lengths = [*lengths, 20]
+    wanted, tails = [], []
+    for first, length in zip(np.cumsum([0, *lengths]), lengths, strict=False):
+        tail = max(clip, length // 10) if length >= 3 * clip else 0
+        wanted += range(first, first + length - (tail + clip if tail else 0) - clip + 1)
+        tails += [(first + length - tail, first + length)] * bool(tail)
+    with footage(lengths, clip) as (training, held_out):
+        frames = labels(Batches(training, Recipe(clip_length=clip, batch_size=2), seed), len(wanted))[
+            ..., 0, 0, 0
+        ]
+    assert [(each.start, each.stop) for each in held_out.stretches] == tails
+    assert (np.diff(frames) == 1).all()
+    assert [sorted(lap) for lap in frames[:, 0].reshape(2, -1)] == [wanted, wanted]
+
+
+def test_the_seed_alone_fixes_the_batches_and_shares_make_up_the_whole():
+    recipe = Recipe(clip_length=3, batch_size=6, crop=(4, 4), flip=True)
+    with footage([40], 3) as (training, _):
+        whole = Batches(training, recipe, 7).read(11)
+        shares = [Batches(training, recipe, 7).read(11, share, 3) for share in range(3)]
+        other = Batches(training, recipe, 8).read(11)
+    np.testing.assert_array_equal(np.concatenate(shares), whole)
+    assert (other[..., 0] != whole[..., 0]).any() and (other[..., 1:] != whole[..., 1:]).any()
+
+
+def test_crops_reach_every_place_shrink_to_fit_and_are_flipped_half_the_time():
+    with footage([40], 3) as (training, _):
+        clips = labels(Batches(training, Recipe(clip_length=3, crop=(32, 5), flip=True), 0), 50)
+    assert clips.shape == (200, 3, 6, 5, 3)
+    assert (clips[..., 1:] == clips[:, :1, ..., 1:]).all()
+    windows = [tuple(row) for row in clips[:, 0, 0, :, 2]]
+    assert set(windows) == {tuple(range(left, left + 5))[::way] for left in range(4) for way in (1, -1)}
+    assert 70 < sum(row[0] > row[1] for row in windows) < 130
+
+
+def test_recordings_too_short_for_a_tail_are_held_out_whole():
+    with footage([5] * 12, 4) as (training, held_out):
+        assert [each.start for each in training.stretches] == list(range(0, 50, 5))
+        assert [each.start for each in held_out.stretches] == [50, 55]
+
+
+@pytest.mark.parametrize(("lengths", "need"), [([3, 3], "a clip needs 4"), ([11], "without --val needs 12")])
+def test_too_few_frames(lengths, need):
+    with (
+        pytest.raises(InputError, match=rf"X_train.hkl has at most {lengths[0]} .*{need}"),
+        footage(lengths, 4),
+    ):
+        pass

@@ -1,0 +1,13 @@
+import sys
+
+import pytest
+
+from tests.training.large import measure
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files and /proc")
+def test_two_million_frames_train_in_under_two_gigabytes(tmp_path):
+    try:
+        assert measure(tmp_path, 2_000_000)["peak_megabytes"] < 2000
+    finally:
+        (tmp_path / "X_train.hkl").unlink()
