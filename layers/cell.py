@@ -1,7 +1,7 @@
 """The contract between an architecture and the time loop."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import keras
 from keras import ops
 
+from precnet_keras.layers.context import holding
 from precnet_keras.layers.convolution import Convolution
 from precnet_keras.layers.gates import Activation, Tensor, split_error
 
@@ -43,14 +44,9 @@ class Units(dict[str, Tensor]):
         return value
 
 
-@contextmanager
-def clamping(clamps: Mapping[str, Tensor]) -> Iterator[None]:
+def clamping(clamps: Mapping[str, Tensor]) -> AbstractContextManager[None]:
     """Hold units at the given values inside the block. Values broadcast, and NaN leaves an entry free."""
-    token = _clamps.set(clamps)
-    try:
-        yield
-    finally:
-        _clamps.reset(token)
+    return holding(_clamps, clamps)
 
 
 class Cell(keras.layers.Layer):
@@ -70,6 +66,9 @@ class Cell(keras.layers.Layer):
     decoders: list[Convolution]
     #: The error unit of each level after the frame has been seen.
     error_units: tuple[str, ...]
+    #: The first top-down phase gives the same values everywhere, except within this many pixels of an edge.
+    #: None if that is not so.
+    reach: int | None = None
 
     def units(self) -> dict[str, Unit]:
         """Every unit, by name."""

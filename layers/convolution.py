@@ -1,17 +1,20 @@
 """The one convolution that every cell uses. How it is computed is no concern of the cells."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import keras
 from keras import ops
 
+from precnet_keras.layers import winograd
+from precnet_keras.layers.context import holding
 from precnet_keras.layers.gates import Tensor
-from precnet_keras.layers.resampling import upsample
+from precnet_keras.layers.kernels import Kernel, Plain, Shifted, Tiled
 
-Kernel = tuple[Tensor, ...]
+_FEWEST_TILED = 16  # output channels
+_xla = ContextVar("xla", default=keras.backend.backend() == "jax")
 _prepared: ContextVar[dict[int, Kernel]] = ContextVar("prepared")
 
 
@@ -28,7 +31,7 @@ class Convolution(keras.layers.Layer):
         inputs: The channels of each input map, as a number or as `Coarse(number)`.
         filters: Output channels of each gate.
         size: Side of the kernel.
-        gates: How many convolutions are fused side by side. Each starts as a Glorot-uniform kernel of its own.
+        gates: How many convolutions are fused side by side. Each starts as its own Glorot-uniform kernel.
         gain: A factor on the kernel at the start of training.
     """
 
@@ -66,27 +69,32 @@ class Convolution(keras.layers.Layer):
         )
 
     def prepare(self) -> Kernel:
-        """The weights in the form that `convolve` reads, so that a clip pays for the change only once."""
-        return ops.cast(ops.convert_to_tensor(self.kernel), self.compute_dtype), ops.convert_to_tensor(
-            self.bias
-        )
+        """The weights in the form that is fastest here, so that a clip pays for the change only once."""
+        kernel = ops.cast(ops.convert_to_tensor(self.kernel), self.compute_dtype)
+        bias = ops.convert_to_tensor(self.bias)
+        if not (_xla.get() and on_cpu()):
+            return Plain(kernel, bias)
+        if self.size == 3 and self.compute_dtype == "float32" and self.gates * self.filters >= _FEWEST_TILED:
+            return Tiled(kernel, bias, winograd.transform_kernel(kernel))
+        return Shifted(kernel, bias)
 
     def convolve(self, *maps: Tensor) -> Tensor:
         """The result as float32, whatever precision the products are taken in."""
-        kernel, bias = _prepared.get({}).get(id(self)) or self.prepare()
-        maps = tuple(ops.cast(x, self.compute_dtype) for x in maps)
-        full = [upsample(x) if coarse else x for x, coarse in zip(maps, self.coarse, strict=True)]
-        stacked = ops.concatenate(full, axis=-1)
-        return (
-            ops.cast(ops.conv(stacked, kernel, padding="same", data_format="channels_last"), "float32") + bias
-        )
+        kernel = _prepared.get({}).get(id(self)) or self.prepare()
+        result = kernel.apply([ops.cast(x, self.compute_dtype) for x in maps], self.coarse)
+        return ops.cast(result, "float32") + kernel.bias
 
 
-@contextmanager
-def using(convolutions: Sequence[Convolution], kernels: Sequence[Kernel]) -> Iterator[None]:
+def on_cpu() -> bool:
+    """Whether the backend has nothing but CPUs."""
+    return all(device.lower().startswith("cpu") for device in keras.distribution.list_devices())
+
+
+def under_xla(compiled: bool) -> AbstractContextManager[None]:
+    """Say whether XLA will compile what is traced inside the block. The fast CPU paths need its fusion."""
+    return holding(_xla, compiled)
+
+
+def using(convolutions: Sequence[Convolution], kernels: Sequence[Kernel]) -> AbstractContextManager[None]:
     """Make each convolution read its prepared kernel, and so no variable, inside the block."""
-    token = _prepared.set(dict(zip(map(id, convolutions), kernels, strict=True)))
-    try:
-        yield
-    finally:
-        _prepared.reset(token)
+    return holding(_prepared, dict(zip(map(id, convolutions), kernels, strict=True)))

@@ -28,7 +28,7 @@ def split_error(prediction: Tensor, target: Tensor, rectify: Activation = ops.re
 
 
 def to_unit_range(frames: Tensor) -> Tensor:
-    """Frames as float32. The dtype alone decides the scale: uint8 is divided by 255, floats stay as they are."""
+    """Frames as float32. The dtype alone decides the scale: uint8 is divided by 255, and floats are not."""
     dtype = keras.backend.standardize_dtype(frames.dtype)
     if dtype == "uint8":
         return ops.cast(frames, "float32") / 255.0

@@ -55,6 +55,9 @@ class PreCNetCell(Cell):
             )
         self.channels, self.top = A[0], levels - 1
         self.error_units = tuple(f"Ebu{level}" for level in range(levels))
+        self.reach = sum(
+            size // 2 * 2**i for stack in (Ahat_filt_sizes, R_filt_sizes[:-1]) for i, size in enumerate(stack)
+        )
         self.pixel_max, self.single_lstm = pixel_max, single_lstm
         self.rectify = gates.activation(error_activation)
         self.activate = gates.activation(Ahat_activation)

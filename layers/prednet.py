@@ -51,6 +51,9 @@ class PredNetCell(Cell):
         R_filt_sizes = sizes("R_filt_sizes", R_filt_sizes, levels)
         self.channels, self.pixel_max = A[0], pixel_max
         self.error_units = tuple(f"E{level}" for level in range(levels))
+        self.reach = Ahat_filt_sizes[0] // 2 + sum(
+            size // 2 * 2**i for i, size in enumerate(R_filt_sizes[:-1])
+        )
         self.rectify = gates.activation(error_activation)
         self.activate = gates.activation(A_activation)
         policy = self.dtype_policy

@@ -35,3 +35,11 @@ def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
 def crop(x: Tensor, height: Tensor, width: Tensor, stride: int) -> Tensor:
     """The part of a map, `stride` times coarser than the frame, that lies over the unpadded frame."""
     return x[:, : cells_across(height, stride), : cells_across(width, stride)]
+
+
+def widen(x: Tensor, height: Tensor, width: Tensor) -> Tensor:
+    """Grow a map to this size by repeating its middle row and column."""
+    for axis, side in ((1, height), (2, width)):
+        held, positions = ops.shape(x)[axis], ops.arange(side, dtype="int32")
+        x = ops.take(x, ops.maximum(ops.minimum(positions, held // 2), positions - (side - held)), axis=axis)
+    return x

@@ -8,9 +8,10 @@ import keras
 from keras import ops, tree
 
 from precnet_keras.layers.cell import Cell, State, Units, clamping
-from precnet_keras.layers.convolution import Kernel, using
+from precnet_keras.layers.convolution import using
 from precnet_keras.layers.gates import Tensor
-from precnet_keras.layers.resampling import cells_across, crop, pad_to_multiple
+from precnet_keras.layers.kernels import Kernel
+from precnet_keras.layers.resampling import cells_across, crop, pad_to_multiple, widen
 from precnet_keras.layers.scan import Outputs, scan
 
 
@@ -51,12 +52,29 @@ class Rollout:
     def start(
         self, kernels: list[Kernel], batch: Tensor, height: Tensor, width: Tensor
     ) -> tuple[State, Outputs]:
-        """The first top-down phase. It is the same for every clip, so it is computed for one."""
-        padded = (cells_across(side, self.multiple) * self.multiple for side in (height, width))
+        """The first top-down phase, which has seen nothing.
+
+        It is the same for every clip, and at every pixel away from the edges. So it is computed once, on a
+        frame just large enough to have a middle.
+        """
+        padded = [cells_across(side, self.multiple) * self.multiple for side in (height, width)]
+        small = padded
+        if self.cell.reach is not None and not self.clamps and all(isinstance(side, int) for side in padded):
+            enough = (2 * cells_across(self.cell.reach, self.multiple) + 1) * self.multiple
+            small, kernels = (
+                [min(side, enough) for side in padded],
+                [each.for_small_maps() for each in kernels],
+            )
         with self._bound(kernels):
-            state, units = self.cell.predict(self.cell.initial_state(1, *padded))
-        first = (state, self._read(units, height, width))
-        return tree.map_structure(lambda x: ops.broadcast_to(x, (batch, *ops.shape(x)[1:])), first)
+            state, units = self.cell.predict(self.cell.initial_state(1, *small))
+
+        def grow(x: Tensor) -> Tensor:
+            if small is not padded:
+                x = widen(x, *(x.shape[axis + 1] * padded[axis] // small[axis] for axis in (0, 1)))
+            return ops.broadcast_to(x, (batch, *ops.shape(x)[1:]))
+
+        units = Units({name: grow(units[name]) for name, _ in self.readouts.values() if name in units})
+        return tree.map_structure(grow, state), self._read(units, height, width)
 
     def correct(
         self, kernels: list[Kernel], state: State, frame: Tensor, extrapolate: Tensor | None = None
@@ -73,7 +91,7 @@ class Rollout:
     def step(
         self, kernels: list[Kernel], state: State, frame: Tensor, extrapolate: Tensor | None = None
     ) -> tuple[State, Outputs]:
-        """Take in frame t. The outputs are the bottom-up units of step t and the top-down units of step t + 1."""
+        """Take in frame t. Returns the bottom-up units of step t and the top-down units of step t + 1."""
         _, height, width, _ = ops.shape(frame)
         state, seen = self.correct(kernels, state, frame, extrapolate)
         with self._bound(kernels):

@@ -14,7 +14,7 @@ Outputs = dict[str, Tensor]
 def scan(
     step: Callable[[State, Tensor], tuple[State, Outputs]], state: State, length: Tensor, like: Outputs
 ) -> tuple[State, Outputs]:
-    """Call `step(state, t)` for t in `range(length)`, and stack its outputs, shaped `like`, on a new first axis.
+    """Call `step(state, t)` for t in `range(length)`, and stack its outputs, each shaped `like`.
 
     On TensorFlow, `keras.ops.scan` can only stack outputs that have the shape of the whole state.
     """

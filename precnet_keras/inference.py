@@ -41,7 +41,7 @@ class Stream:
         return self.prediction.copy()
 
     def forecast(self, steps: int) -> np.ndarray:
-        """The next `steps` frames, as ([batch,] steps, height, width, channels). The stream stays where it is."""
+        """The next `steps` frames, as ([batch,] steps, H, W, C). The stream stays where it is."""
         if self.prediction is None:
             raise ValueError("A stream must observe a frame before it can forecast.")
         if steps < 1:

@@ -11,11 +11,13 @@ import numpy as np
 from precnet_keras import layers, losses
 from precnet_keras.data_utils.clip import FrameFormat
 from precnet_keras.data_utils.errors import InputError
+from precnet_keras.layers.convolution import on_cpu, under_xla
 from precnet_keras.layers.gates import Tensor, to_unit_range
 from precnet_keras.layers.network import Network
 from precnet_keras.presets import PRESETS
 
 FORMAT_VERSION = 1
+_WIDE = 20_000  # input channels times output channels
 
 _BLACK = (
     "This model returns frames and carries its own loss, so these targets would train it towards black. "
@@ -59,7 +61,7 @@ class PredictiveModel(keras.Model):
             raise ValueError(f"`level_weights` must hold {cell.levels} numbers. Received: {level_weights}")
         if output_mode not in ("prediction", "error"):
             raise ValueError(
-                f"`output_mode` must be 'prediction' or 'error'; `probe` reads units. Received: {output_mode!r}"
+                f"`output_mode` must be 'prediction' or 'error' (see `probe`). Received: {output_mode!r}"
             )
         if not network.return_sequences:
             raise ValueError("The network must be made with `return_sequences=True`.")
@@ -73,6 +75,9 @@ class PredictiveModel(keras.Model):
         self.level_weights, self.output_mode = tuple(weights), output_mode
         self.extrap_start_time, self.revive = extrap_start_time, revive
         self.frame_format, self.trained_on = frame_format, tuple(trained_on)
+        self._jit_asked: bool | str = "auto"
+        if self._xla_pays():
+            self.jit_compile = True
 
     @property
     def network(self) -> Network:
@@ -88,7 +93,21 @@ class PredictiveModel(keras.Model):
 
     def call(self, inputs: Tensor, training: bool | None = None, mask: Tensor | None = None) -> Tensor:
         # Here, because a functional model casts its input before any layer can see that it was uint8.
-        return super().call(keras.tree.map_structure(to_unit_range, inputs), training=training, mask=mask)
+        inputs = keras.tree.map_structure(to_unit_range, inputs)
+        with under_xla(bool(self.jit_compile)):
+            return super().call(inputs, training=training, mask=mask)
+
+    def compile(self, *args: Any, jit_compile: bool | str = "auto", **kwargs: Any) -> None:
+        """As in Keras, but `jit_compile="auto"` also chooses XLA on a CPU where that is faster."""
+        self._jit_asked = jit_compile
+        if jit_compile == "auto" and not kwargs.get("run_eagerly") and self._xla_pays():
+            jit_compile = True
+        super().compile(*args, jit_compile=jit_compile, **kwargs)
+
+    def get_compile_config(self) -> dict[str, Any]:
+        """What suited this machine is chosen afresh on the one that loads the file."""
+        config = super().get_compile_config()
+        return config and config | {"jit_compile": self._jit_asked}
 
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         targets = self.output_mode == "prediction" and getattr(self, "loss", None) is not None
@@ -137,6 +156,15 @@ class PredictiveModel(keras.Model):
         config["network"] = keras.saving.deserialize_keras_object(config["network"], custom_objects)
         config["frame_format"] = config["frame_format"] and FrameFormat(**config["frame_format"])
         return cls(**config)
+
+    def _xla_pays(self) -> bool:
+        """Whether Winograd's savings on a CPU are worth the seconds that XLA takes to compile."""
+        widest = max(
+            sum(each.widths) * each.filters * each.gates for each in self.network.cell.convolutions()
+        )
+        strategy = getattr(self, "distribute_strategy", None)  # Keras cannot compile across replicas
+        alone = strategy is None or strategy.num_replicas_in_sync == 1
+        return widest >= _WIDE and self.network.compute_dtype == "float32" and alone and on_cpu()
 
     def _arguments(self) -> dict[str, Any]:
         names = "network level_weights output_mode extrap_start_time revive frame_format trained_on name"

@@ -80,8 +80,8 @@ class Recorder:
         needed, free = 4 * sum(map(math.prod, shapes.values())), psutil.virtual_memory().available
         if needed > free:
             raise InputError(
-                f"This recording takes {needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB of memory is free. Record "
-                "fewer units, frames or channels, or reduce each map to its mean or its centre."
+                f"The recording takes {needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB of memory is free. "
+                "Record fewer units, frames or channels, or reduce each map to its mean or its centre."
             )
         return {name: np.empty(shape, "float32") for name, shape in shapes.items()}
 

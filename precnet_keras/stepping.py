@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from precnet_keras import devices
 from precnet_keras.layers.cell import Cell
+from precnet_keras.layers.convolution import under_xla
 from precnet_keras.layers.rollout import Readout, Rollout
 from precnet_keras.models import PredictiveModel
 
@@ -60,7 +61,8 @@ class Stepper:
         self._clamps = {
             name: ops.convert_to_tensor(value, "float32") for name, value in (clamps or {}).items()
         }
-        self._kernels = Rollout(cell, readouts, self._clamps).kernels()
+        with under_xla(True):
+            self._kernels = Rollout(cell, readouts, self._clamps).kernels()
         self._start, self._step = _programs(cell, tuple(readouts.items()))
         self._state = None
         self.shape: tuple[int, ...] | None = None

@@ -20,11 +20,11 @@ def expected(name):
     return dict(np.load(FOLDER / f"{name}.npz"))
 
 
-def fit_gradients(model, *data):
+def fit_gradients(model, *data, **options):
     """The loss and gradients that `fit` really applies, read off one step of plain gradient descent."""
     before = model.get_weights()
     rate = 1024.0  # so that the step is not lost in the rounding of the weights
-    model.compile(optimizer=keras.optimizers.SGD(rate), loss="mae" if len(data) > 1 else None)
+    model.compile(optimizer=keras.optimizers.SGD(rate), loss="mae" if len(data) > 1 else None, **options)
     loss = model.fit(*data, batch_size=len(data[0]), shuffle=False, verbose=0).history["loss"][0]
     gradients = {
         weight.path: (old - weight.numpy()) / rate
