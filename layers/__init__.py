@@ -6,5 +6,15 @@ from precnet_keras.layers.cell import Cell
 from precnet_keras.layers.network import Network
 from precnet_keras.layers.precnet import PreCNet, PreCNetCell
 from precnet_keras.layers.prednet import PredNet, PredNetCell
+from precnet_keras.layers.preludenet import PreludeNet, PreludeNetCell
 
-__all__ = ["Cell", "Network", "PreCNet", "PreCNetCell", "PredNet", "PredNetCell"]
+__all__ = [
+    "Cell",
+    "Network",
+    "PreCNet",
+    "PreCNetCell",
+    "PredNet",
+    "PredNetCell",
+    "PreludeNet",
+    "PreludeNetCell",
+]

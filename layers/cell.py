@@ -23,7 +23,7 @@ class Unit(NamedTuple):
     Attributes:
         level: The map is `2 ** level` times coarser than the frame.
         channels: Its depth.
-        sees_frame: Whether `correct` computes it. If not, `predict` does.
+        sees_frame: Whether entry t depends on frame t: `correct` computes it, or the `predict` after that.
     """
 
     level: int

@@ -57,6 +57,7 @@ class Network(keras.layers.Layer):
         if extrap_start_time is not None and extrap_start_time < 0:
             raise ValueError(f"`extrap_start_time` counts steps from 0. Received: {extrap_start_time}")
         self.cell = cell_class(**architecture, name="cell", dtype=self.dtype_policy)
+        self.cell.build()
         self.architecture = {key: np.asarray(value).tolist() for key, value in architecture.items()}
         self.output_mode, self.extrap_start_time = output_mode, extrap_start_time
         self.return_sequences, self.recompute = return_sequences, recompute

@@ -78,7 +78,6 @@ class PreCNetCell(Cell):
             Convolution([R[i]], A[i], Ahat_filt_sizes[i], name=f"ahat_{i}", dtype=self.dtype_policy)
             for i in range(levels)
         ]
-        self.build()
 
     def predict(self, state: PreCNetState) -> tuple[PreCNetState, Units]:
         R, C, Ahat, A, E = map(list, state)

@@ -77,7 +77,6 @@ class PredNetCell(Cell):
             Convolution([2 * A[i]], A[i + 1], A_filt_sizes[i], name=f"a_{i}", dtype=policy)
             for i in range(levels - 1)
         ]
-        self.build()
 
     def predict(self, state: PredNetState) -> tuple[PredNetState, Units]:
         R, C = list(state.R), list(state.C)
@@ -105,7 +104,7 @@ class PredNetCell(Cell):
     def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> PredNetState:
         R = pyramid(batch, height, width, self.R_sizes)
         E = pyramid(batch, height, width, [2 * a for a in self.A_sizes])
-        [black] = pyramid(batch, height, width, [self.channels])
+        [black] = pyramid(batch, height, width, self.A_sizes[:1])
         return PredNetState(R, list(R), E, black, black)
 
     def convolutions(self) -> list[Convolution]:

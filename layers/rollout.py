@@ -73,30 +73,25 @@ class Rollout:
                 x = widen(x, *(x.shape[axis + 1] * padded[axis] // small[axis] for axis in (0, 1)))
             return ops.broadcast_to(x, (batch, *ops.shape(x)[1:]))
 
-        units = Units({name: grow(units[name]) for name, _ in self.readouts.values() if name in units})
+        wanted = {name for name, _ in self.readouts.values() if not self.units[name].sees_frame}
+        units = Units({name: grow(value) for name, value in units.items() if name in wanted})
         return tree.map_structure(grow, state), self._read(units, height, width)
 
-    def correct(
+    def step(
         self, kernels: list[Kernel], state: State, frame: Tensor, extrapolate: Tensor | None = None
     ) -> tuple[State, Outputs]:
-        """The bottom-up phase, on the frame, or on the cell's stand-in where `extrapolate` is true."""
+        """Take in frame t, or the cell's stand-in if `extrapolate` is true, and predict frame t + 1.
+
+        Returns the units of step t that see the frame, and the other units of step t + 1.
+        """
         _, height, width, _ = ops.shape(frame)
         frame = pad_to_multiple(frame, self.multiple)
         if extrapolate is not None:
             frame = ops.where(extrapolate, self.cell.stand_in(state), frame)
         with self._bound(kernels):
-            state, units = self.cell.correct(state, frame)
-        return state, self._read(units, height, width)
-
-    def step(
-        self, kernels: list[Kernel], state: State, frame: Tensor, extrapolate: Tensor | None = None
-    ) -> tuple[State, Outputs]:
-        """Take in frame t. Returns the bottom-up units of step t and the top-down units of step t + 1."""
-        _, height, width, _ = ops.shape(frame)
-        state, seen = self.correct(kernels, state, frame, extrapolate)
-        with self._bound(kernels):
-            state, units = self.cell.predict(state)
-        return state, seen | self._read(units, height, width)
+            state, bottom_up = self.cell.correct(state, frame)
+            state, top_down = self.cell.predict(state)
+        return state, self._read(Units(bottom_up | top_down), height, width)
 
     def run(self, clips: Tensor, extrap_start_time: int | None = None, recompute: bool = False) -> Outputs:
         """The readouts of whole clips, each as (batch, time, ...).
@@ -112,10 +107,10 @@ class Rollout:
             frame = ops.take(frames, t, axis=0)
             return (frame,) if extrap_start_time is None else (frame, ops.greater_equal(t, extrap_start_time))
 
-        # The last frame is looked at only if a unit that depends on it is wanted.
         like = {key: self._blank(key, batch, height, width) for key in self.readouts}
         state, middle = scan(lambda state, t: advance(kernels, state, *at(t)), state, length - 1, like)
-        last = self.correct(kernels, state, *at(length - 1))[1] if len(first) < len(like) else {}
+        # The last frame is looked at only if a unit needs it, and the compiler drops what none reads.
+        last = self.step(kernels, state, *at(length - 1))[1] if len(first) < len(like) else {}
         pieces = {
             key: [first[key][None], middle[key]] if key in first else [middle[key], last[key][None]]
             for key in like

@@ -1,11 +1,13 @@
-"""The papers' training loss."""
+"""The papers' training losses."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 from keras import ops
 
+from precnet_keras.layers.cell import Cell
 from precnet_keras.layers.gates import Tensor
 
 
@@ -26,46 +28,68 @@ def revival(drive: Tensor, frames: Tensor, pixel_max: float) -> Tensor:
     return 0.5 * (too_bright - too_dark) * (drive - ops.stop_gradient(drive))
 
 
-class PredictionLoss(keras.layers.Layer):
-    """The mean error unit of each level, weighted by level and averaged over every step but the first.
+def modes_for(level_weights: Sequence[float], revive: bool) -> list[str]:
+    """The output modes of a network that `prediction_loss` needs."""
+    return ["prediction"] + ["error"] * any(level_weights[1:]) + ["Z0"] * revive
+
+
+def prediction_loss(
+    cell: Cell, level_weights: Sequence[float], frames: Tensor, outputs: dict[str, Tensor]
+) -> Tensor:
+    """For each clip, the mean error unit of each level, weighted by level, over every step but the first.
 
     The bottom level is compared with the true frames, also while the network extrapolates.
+    """
+    pixels = (2, 3, 4)
+    per_step = ops.mean(cell.error(outputs["prediction"], frames), axis=pixels)
+    if "Z0" in outputs:
+        per_step += ops.mean(revival(outputs["Z0"], frames, cell.pixel_max), axis=pixels)
+    per_step *= level_weights[0]
+    for level, weight in enumerate(level_weights[1:], start=1):
+        if weight:
+            per_step += weight * outputs["error"][..., level]
+    return after_first_step(per_step)
+
+
+def depth_loss(depth: Tensor, truth: Tensor, frames: Tensor, log: bool, smoothness: float) -> Tensor:
+    """For each clip, the absolute depth error on measured pixels plus image-gated smoothness.
+
+    A frame without any measurement adds nothing.
 
     Args:
-        error: The cell's function from a prediction and a target to error units.
-        level_weights: One weight a level.
-        pixel_max: Where the network clips its output.
+        depth, truth: (batch, time, height, width, 1), in metres. In `truth`, 0, NaN and infinity are gaps.
+        frames: Depth may change freely where these have edges.
+        log: Compare logarithms, so that near and far count by their relative error.
+        smoothness: The weight of the mean step in log depth between neighbouring pixels.
+    """
+    pixels = (2, 3, 4)
+    measured = ops.logical_and(ops.isfinite(truth), truth > 0)
+    truth, log_depth = ops.where(measured, truth, 1.0), ops.log(depth)
+    error = ops.abs(log_depth - ops.log(truth) if log else depth - truth)
+    count = ops.sum(ops.cast(measured, "float32"), axis=pixels)
+    per_step = ops.sum(ops.where(measured, error, 0.0), axis=pixels) / ops.maximum(count, 1.0)
+    for axis in (2, 3):
+        edges = ops.mean(ops.abs(ops.diff(frames, axis=axis)), axis=-1, keepdims=True)
+        roughness = ops.mean(ops.abs(ops.diff(log_depth, axis=axis)) * ops.exp(-edges), axis=pixels)
+        per_step += smoothness * ops.minimum(count, 1.0) * roughness
+    return after_first_step(per_step)
+
+
+class PredictionLoss(keras.layers.Layer):
+    """`prediction_loss` as the last layer of a functional model.
+
+    Args:
         carried: Add the loss to the model and return the predicted frames. Otherwise return the loss of
             each clip, as (batch, 1).
-
-    Call arguments:
-        frames: The true frames.
-        outputs: The network's `prediction`; its `error` if a level above the first has weight; and `Z0` to
-            keep clipped pixels learning.
     """
 
-    def __init__(
-        self,
-        error: Callable[[Tensor, Tensor], Tensor],
-        level_weights: Sequence[float],
-        pixel_max: float,
-        carried: bool,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, cell: Cell, level_weights: Sequence[float], carried: bool, **kwargs: Any) -> None:
         super().__init__(dtype="float32", **kwargs)
-        self.error, self.level_weights = error, tuple(level_weights)
-        self.pixel_max, self.carried = pixel_max, carried
+        self.per_clip = functools.partial(prediction_loss, cell, level_weights)
+        self.carried = carried
 
     def call(self, frames: Tensor, outputs: dict[str, Tensor]) -> Tensor:
-        pixels = (2, 3, 4)
-        per_step = ops.mean(self.error(outputs["prediction"], frames), axis=pixels)
-        if "Z0" in outputs:
-            per_step += ops.mean(revival(outputs["Z0"], frames, self.pixel_max), axis=pixels)
-        per_step *= self.level_weights[0]
-        for level, weight in enumerate(self.level_weights[1:], start=1):
-            if weight:
-                per_step += weight * outputs["error"][..., level]
-        per_clip = after_first_step(per_step)
+        per_clip = self.per_clip(frames, outputs)
         if not self.carried:
             return per_clip[:, None]
         self.add_loss(ops.mean(per_clip))

@@ -10,7 +10,7 @@ class Preset(NamedTuple):
     Attributes:
         description: One line for listings.
         network: The class in `precnet_keras.layers`.
-        architecture: Its arguments, for colour frames.
+        architecture: Its arguments for colour frames, and any settings of its model.
         level_weights: The weight of each level's error in the loss.
         parameters: The number of weights, for colour frames.
     """
@@ -69,5 +69,24 @@ PRESETS = {
     ),
     "prednet_tiny": Preset(
         "PredNet of about the size of precnet_tiny", "PredNet", _prednet(3, 7, 14, 26), (1, 0, 0, 0), 135_189
+    ),
+    "preludenet": Preset(
+        "PreludeNet at the paper's size",
+        "PreludeNet",
+        {"stack_sizes": (3, 48, 96, 192), "depth_stack_sizes": (24, 48, 96)},
+        (1, 0, 0, 0),
+        9_853_477,
+    ),
+    "preludenet_tiny": Preset(
+        "Our PreludeNet for CPUs",
+        "PreludeNet",
+        {
+            "stack_sizes": (3, 8, 16, 32),
+            "depth_stack_sizes": (4, 8, 16),
+            "log_depth": True,
+            "depth_weight": 0.2,
+        },
+        (1, 0, 0, 0),
+        277_297,
     ),
 }

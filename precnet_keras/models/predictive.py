@@ -1,4 +1,4 @@
-"""Functional models that carry their loss and remember their footage."""
+"""The model of every next-frame architecture."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,14 +7,13 @@ from typing import Any, Self
 import keras
 import numpy as np
 
-# Modules, not names: importing any of them can be what brings this one in (see precnet_keras/__init__.py).
-from precnet_keras import layers, losses
+# The module, not its names: importing it can be what brings this one in (see precnet_keras/__init__.py).
+from precnet_keras import losses
 from precnet_keras.data_utils.clip import FrameFormat
 from precnet_keras.data_utils.errors import InputError
 from precnet_keras.layers.convolution import on_cpu, under_xla
 from precnet_keras.layers.gates import Tensor, to_unit_range
 from precnet_keras.layers.network import Network
-from precnet_keras.presets import PRESETS
 
 FORMAT_VERSION = 1
 _WIDE = 20_000  # input channels times output channels
@@ -41,6 +40,9 @@ class PredictiveModel(keras.Model):
         trained_on: Fingerprints of the recordings that it was trained on.
     """
 
+    #: The constructor arguments that a subclass adds, each kept as an attribute.
+    SETTINGS: tuple[str, ...] = ()
+
     def __init__(
         self,
         network: Network,
@@ -65,19 +67,29 @@ class PredictiveModel(keras.Model):
             )
         if not network.return_sequences:
             raise ValueError("The network must be made with `return_sequences=True`.")
-        modes = ["prediction"] + ["error"] * any(weights[1:]) + ["Z0"] * revive
         clips = keras.Input((None, None, None, cell.channels), dtype="float32", name="clips")
-        outputs = network(clips, output_mode=modes, extrap_start_time=extrap_start_time)
-        loss = losses.PredictionLoss(
-            cell.error, weights, cell.pixel_max, output_mode == "prediction", name="loss"
-        )
-        super().__init__(inputs=clips, outputs=loss(clips, outputs), name=name, **kwargs)
+        outputs = self._wire(network, clips, weights, output_mode, extrap_start_time, revive)
+        super().__init__(inputs=clips, outputs=outputs, name=name, **kwargs)
         self.level_weights, self.output_mode = tuple(weights), output_mode
         self.extrap_start_time, self.revive = extrap_start_time, revive
         self.frame_format, self.trained_on = frame_format, tuple(trained_on)
         self._jit_asked: bool | str = "auto"
         if self._xla_pays():
             self.jit_compile = True
+
+    @staticmethod
+    def _wire(
+        network: Network,
+        clips: Tensor,
+        weights: list[float],
+        output_mode: str,
+        start: int | None,
+        revive: bool,
+    ) -> Tensor:
+        outputs = network(clips, output_mode=losses.modes_for(weights, revive), extrap_start_time=start)
+        return losses.PredictionLoss(network.cell, weights, output_mode == "prediction", name="loss")(
+            clips, outputs
+        )
 
     @property
     def network(self) -> Network:
@@ -168,46 +180,4 @@ class PredictiveModel(keras.Model):
 
     def _arguments(self) -> dict[str, Any]:
         names = "network level_weights output_mode extrap_start_time revive frame_format trained_on name"
-        return {name: getattr(self, name) for name in names.split()}
-
-
-def build_model(
-    preset: str = "precnet",
-    *,
-    channels: int = 3,
-    output_mode: str = "prediction",
-    init: str = "safe",
-    level_weights: Sequence[float] | None = None,
-    extrap_start_time: int | None = None,
-    frame_format: FrameFormat | None = None,
-    **network_arguments: Any,
-) -> PredictiveModel:
-    """An untrained model. Call `keras.utils.set_random_seed` first for repeatable weights.
-
-    Args:
-        preset: A name in `PRESETS`.
-        channels: Channels of the frames.
-        init: `safe` starts the prediction at mid-grey and keeps clipped pixels learning, so that no colour
-            is lost on dark footage. `paper` is the authors' start and gradient exactly.
-        output_mode, level_weights, extrap_start_time, frame_format: See `PredictiveModel`.
-        **network_arguments: Changes to the preset's layer, such as `recompute=True`.
-    """
-    if preset not in PRESETS:
-        raise InputError(f"There is no preset {preset!r}. The presets are: {', '.join(PRESETS)}.")
-    if init not in ("safe", "paper"):
-        raise ValueError(f"`init` must be 'safe' or 'paper'. Received: init={init!r}")
-    chosen = PRESETS[preset]
-    arguments = {**chosen.architecture, "stack_sizes": (channels, *chosen.architecture["stack_sizes"][1:])}
-    arguments |= {
-        "output_mode": "prediction",
-        "return_sequences": True,
-        "name": "network",
-    } | network_arguments
-    network = getattr(layers, chosen.network)(**arguments)
-    if init == "safe":
-        network.cell.start_grey()
-    if level_weights is None and len(chosen.level_weights) == network.cell.levels:
-        level_weights = chosen.level_weights
-    return PredictiveModel(
-        network, level_weights, output_mode, extrap_start_time, init == "safe", frame_format, name=preset
-    )
+        return {name: getattr(self, name) for name in (*names.split(), *self.SETTINGS)}

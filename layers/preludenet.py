@@ -1,0 +1,146 @@
+"""PreludeNet (Ziskind, Kim and Burachas, 2022): a PredNet whose errors are decoded into depth."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from precnet_keras.layers.cell import Unit, Units, pyramid, sizes
+from precnet_keras.layers.conv_lstm import ConvLSTM
+from precnet_keras.layers.convolution import Coarse, Convolution
+from precnet_keras.layers.gates import Tensor
+from precnet_keras.layers.network import Network
+from precnet_keras.layers.prednet import PredNetCell, PredNetState
+
+NEAREST, FARTHEST = 0.5, 150.0  # metres
+
+
+class PreludeNetState(NamedTuple):
+    """The encoder's state, and one map a decoder block from the finest to the coarsest."""
+
+    encoder: PredNetState
+    frames: Tensor  # the latest frames that the encoder was given, oldest channels first
+    R: list[Tensor]
+    C: list[Tensor]
+    E: list[Tensor]
+
+
+class PreludeNetCell(PredNetCell):
+    """One step of PreludeNet. The arguments are those of `PreludeNet`."""
+
+    def __init__(
+        self,
+        stack_sizes: Sequence[int],
+        depth_stack_sizes: Sequence[int],
+        depth_delayed: bool = False,
+        frames_at_once: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        [frames_at_once] = sizes("frames_at_once", [frames_at_once], 1)
+        channels, *features = sizes("stack_sizes", stack_sizes, max(len(stack_sizes), 2))
+        A, threes = [channels * frames_at_once, *features], [3] * len(stack_sizes)
+        super().__init__(A, A, threes[1:], threes, threes, **kwargs)
+        self.channels, self.depth_delayed, self.frames_at_once = channels, depth_delayed, frames_at_once
+        self.reach = None  # the decoder knows the row
+        self.D_sizes = D = sizes("depth_stack_sizes", depth_stack_sizes, self.levels - 1)
+        above, policy = [*D[1:], A[-1]], self.dtype_policy
+        self.depth_lstms = [
+            ConvLSTM([2 * D[i], 1, Coarse(above[i])], D[i], 3, name=f"depth_lstm_{i}", dtype=policy)
+            for i in range(len(D))
+        ]
+        self.depth_decoders = [
+            Convolution([D[i]], D[i], 3, name=f"depth_ahat_{i}", dtype=policy) for i in range(len(D))
+        ]
+        self.depth_encoders = [
+            Convolution([2 * A[i], Coarse(2 * above[i])], D[i], 3, name=f"depth_a_{i}", dtype=policy)
+            for i in range(len(D))
+        ]
+        self.depth_head = Convolution([D[0]], 1, 3, name="depth_head", dtype=policy)
+
+    def predict(self, state: Any) -> tuple[Any, Units]:
+        encoder, units = super().predict(state.encoder)
+        for name in ("Ahat0", "Z0"):
+            units[name] = units[name][..., -self.channels :]
+        R, C, above = list(state.R), list(state.C), encoder.R[-1]
+        for i in reversed(range(len(R))):
+            R[i], C[i] = self.depth_lstms[i].update(R[i], C[i], state.E[i], _rows(R[i]), above)
+            R[i], C[i] = units.tap(f"Rd{i}", R[i]), units.tap(f"Cd{i}", C[i])
+            above = R[i]
+        distance = ops.sigmoid(self.depth_head.convolve(R[0]))
+        units.tap("depth", NEAREST * ops.exp(math.log(FARTHEST / NEAREST) * distance))
+        return state._replace(encoder=encoder, R=R, C=C), units
+
+    def correct(self, state: Any, frame: Tensor) -> tuple[Any, Units]:
+        frames = frame
+        if self.frames_at_once > 1:
+            frames = ops.concatenate([state.frames[..., self.channels :], frame], axis=-1)
+        encoder, units = super().correct(state.encoder, frames)
+        E, before = list(state.E), encoder.E[-1]
+        for i in reversed(range(len(E))):
+            A = units.tap(f"Ad{i}", ops.relu(self.depth_encoders[i].convolve(encoder.E[i], before)))
+            Ahat = units.tap(f"Ahatd{i}", ops.relu(self.depth_decoders[i].convolve(state.R[i])))
+            E[i] = before = units.tap(f"Ed{i}", self.error(Ahat, A))
+        return state._replace(encoder=encoder, frames=frames, E=E), units
+
+    def stand_in(self, state: Any) -> Tensor:
+        return super().stand_in(state.encoder)[..., -self.channels :]
+
+    def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> Any:
+        D = self.D_sizes
+        [frames] = pyramid(batch, height, width, self.A_sizes[:1])
+        R, C, E = (pyramid(batch, height, width, depths) for depths in (D, D, [2 * d for d in D]))
+        return PreludeNetState(super().initial_state(batch, height, width), frames, R, C, E)
+
+    def convolutions(self) -> list[Convolution]:
+        decoder = [*self.depth_lstms, *self.depth_decoders, *self.depth_encoders, self.depth_head]
+        return [*super().convolutions(), *decoder]
+
+    def units(self) -> dict[str, Unit]:
+        units = super().units() | {name: Unit(0, self.channels, False) for name in ("Ahat0", "Z0")}
+        for i, D in enumerate(self.D_sizes):
+            units |= {f"Rd{i}": Unit(i, D, False), f"Cd{i}": Unit(i, D, False), f"Ahatd{i}": Unit(i, D, True)}
+            units |= {f"Ad{i}": Unit(i, D, True), f"Ed{i}": Unit(i, 2 * D, True)}
+        return units | {"depth": Unit(0, 1, self.depth_delayed)}
+
+
+def _rows(like: Tensor) -> Tensor:
+    """A map that runs from -1 at the top to 1 at the bottom."""
+    batch, height, width, _ = ops.shape(like)
+    rows = (2 * ops.cast(ops.arange(height), "float32") + 1) / ops.cast(height, "float32") - 1
+    return ops.broadcast_to(rows[None, :, None, None], (batch, height, width, 1))
+
+
+@keras.saving.register_keras_serializable(package="precnet_keras")
+class PreludeNet(Network):
+    """PreludeNet over a whole clip.
+
+    Args:
+        stack_sizes: Channels of the encoder's levels. The first is the frame's.
+        depth_stack_sizes: Channels of the decoder's blocks, from full size to the coarsest. There is one
+            block for each encoder level but the top.
+        depth_delayed: Give the depth of each frame after seeing it. Otherwise depth is predicted, like the
+            frame itself, from the frames before. Either way entry t of `depth` belongs to frame t.
+        frames_at_once: The encoder takes and predicts this many frames; only the newest is put out.
+        output_mode, extrap_start_time, **kwargs: See `Network`. The units are PredNet's; `Rd`, `Cd`,
+            `Ahatd`, `Ad` and `Ed` followed by a level for the decoder; and `depth`, in metres.
+    """
+
+    def __init__(
+        self,
+        stack_sizes: Sequence[int],
+        depth_stack_sizes: Sequence[int],
+        depth_delayed: bool = False,
+        frames_at_once: int = 1,
+        output_mode: str = "error",
+        extrap_start_time: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        architecture = {
+            "stack_sizes": stack_sizes,
+            "depth_stack_sizes": depth_stack_sizes,
+            "depth_delayed": depth_delayed,
+            "frames_at_once": frames_at_once,
+        }
+        super().__init__(PreludeNetCell, architecture, output_mode, extrap_start_time, **kwargs)
