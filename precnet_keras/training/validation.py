@@ -9,8 +9,9 @@ from keras import ops
 
 from precnet_keras.data_utils.clip import FrameFormat
 from precnet_keras.data_utils.sequences import clip_starts
+from precnet_keras.layers.convolution import under_xla
 from precnet_keras.layers.gates import Tensor
-from precnet_keras.losses import PredictionLoss
+from precnet_keras.losses import modes_for, prediction_loss
 from precnet_keras.models import PredictiveModel
 from precnet_keras.recipes import Recipe
 from precnet_keras.training.footage import Footage
@@ -26,21 +27,22 @@ class FrameScores(keras.Model):
 
     def __init__(self, model: PredictiveModel) -> None:
         super().__init__()
-        cell = model.network.cell
         self.network, self.start = model.network, model.extrap_start_time
-        self.modes = ["prediction"] + ["error"] * any(model.level_weights[1:])
-        self.clip_loss = PredictionLoss(cell.error, model.level_weights, cell.pixel_max, carried=False)
+        self.level_weights = model.level_weights
         self.built = True
 
     def call(self, clips: Tensor) -> Tensor:
-        outputs = self.network(clips, output_mode=self.modes, extrap_start_time=self.start)
+        modes = modes_for(self.level_weights, revive=False)
+        with under_xla(bool(self.jit_compile)):
+            outputs = self.network(clips, output_mode=modes, extrap_start_time=self.start)
+        loss = prediction_loss(self.network.cell, self.level_weights, clips, outputs)
         first = self.start or min(2, clips.shape[1] - 1)
         copied = clips[:, first - 1 : first if self.start else -1]
         errors = [
             ops.mean(ops.square(guess - clips[:, first:]), axis=(1, 2, 3, 4))
             for guess in (outputs["prediction"][:, first:], copied)
         ]
-        return ops.stack([self.clip_loss(clips, outputs)[:, 0], *errors], axis=1)
+        return ops.stack([loss, *errors], axis=1)
 
 
 class Validation:
