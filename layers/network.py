@@ -1,7 +1,7 @@
 """A cell as a Keras layer over whole clips, with the output modes of the original programs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -28,6 +28,7 @@ class Network(keras.layers.Layer):
         return_sequences: Return every step, not only the last.
         recompute: Run each step again in the backward pass, which saves most of the memory of training.
         data_format: Only `channels_last`.
+        cell: Another layer's cell, to share its weights.
 
     Call arguments:
         clips: (batch, time, height, width, channels), as uint8 or as floats in [0, 1]. Any length and size.
@@ -49,6 +50,7 @@ class Network(keras.layers.Layer):
         return_sequences: bool = False,
         recompute: bool = False,
         data_format: str | None = None,
+        cell: Cell | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)
@@ -56,7 +58,7 @@ class Network(keras.layers.Layer):
             raise ValueError(f"Frames must be channels last. Received: data_format={data_format!r}")
         if extrap_start_time is not None and extrap_start_time < 0:
             raise ValueError(f"`extrap_start_time` counts steps from 0. Received: {extrap_start_time}")
-        self.cell = cell_class(**architecture, name="cell", dtype=self.dtype_policy)
+        self.cell = cell or cell_class(**architecture, name="cell", dtype=self.dtype_policy)
         self.cell.build()
         self.architecture = {key: np.asarray(value).tolist() for key, value in architecture.items()}
         self.output_mode, self.extrap_start_time = output_mode, extrap_start_time
@@ -113,6 +115,10 @@ class Network(keras.layers.Layer):
             "return_sequences": self.return_sequences,
             "recompute": self.recompute,
         }
+
+    def twin(self) -> Self:
+        """Another layer with the same settings and the very same weights."""
+        return type(self)(**self.get_config(), cell=self.cell)
 
     def _readouts(self, mode: str) -> dict[str, Readout]:
         units = self.cell.units()

@@ -66,21 +66,22 @@ class PreCNetCell(Cell):
             shape = (inputs, R[level], R_filt_sizes[level], LSTM_activation, LSTM_inner_activation)
             return ConvLSTM(*shape, name=f"{name}_{level}", dtype=self.dtype_policy)
 
-        lower = range(self.top)
+        cues, decoder = self.bottom(Ahat_filt_sizes[0])
+        lower, own = range(self.top), [cues, *(2 * a for a in A[1:])]
         if single_lstm:
             self.down = [lstm("down", i, Coarse(2 * A[i + 1]), 2 * A[i]) for i in lower]
             self.up = []
         else:
             self.down = [lstm("down", i, Coarse(2 * A[i + 1])) for i in lower]
-            self.up = [lstm("up", i, 2 * A[i]) for i in lower]
+            self.up = [lstm("up", i, own[i]) for i in lower]
         self.down.append(lstm("down", self.top, 2 * A[-1]))
-        self.decoders = [
+        self.decoders = [decoder] + [
             Convolution([R[i]], A[i], Ahat_filt_sizes[i], name=f"ahat_{i}", dtype=self.dtype_policy)
-            for i in range(levels)
+            for i in range(1, levels)
         ]
 
     def predict(self, state: PreCNetState) -> tuple[PreCNetState, Units]:
-        R, C, Ahat, A, E = map(list, state)
+        R, C, Ahat, A, E = map(list, state[:5])
         units = Units()
         for i in reversed(range(self.levels)):
             errors = [E[i]] if i == self.top else [E[i + 1], E[i]] if self.single_lstm else [E[i + 1]]
@@ -92,12 +93,8 @@ class PreCNetCell(Cell):
         Ahat[0] = units.tap("Ahat0", self.draw(state, R, units))
         return state._replace(R=R, C=C, Ahat=Ahat, E=E), units
 
-    def draw(self, state: PreCNetState, R: list[Tensor], units: Units) -> Tensor:
-        """The predicted frame, from the representations of this top-down phase."""
-        return ops.minimum(ops.relu(units.tap("Z0", self.decoders[0].convolve(R[0]))), self.pixel_max)
-
     def correct(self, state: PreCNetState, frame: Tensor) -> tuple[PreCNetState, Units]:
-        R, C, Ahat, A, E = map(list, state)
+        R, C, Ahat, A, E = map(list, state[:5])
         units = Units()
         # The paper compares the frame at the foot of the top-down phase, so these go by two names.
         A[0] = units.tap("Abu0", units.tap("Atd0", frame))
@@ -106,11 +103,24 @@ class PreCNetCell(Cell):
             if self.single_lstm:
                 R[i], C[i] = self.down[i].update(R[i], C[i], E[i + 1], E[i])
             else:
-                R[i], C[i] = self.up[i].update(R[i], C[i], E[i])
+                R[i], C[i] = self.up[i].update(R[i], C[i], E[i] if i else self.evidence(state, A[0], E[0]))
             R[i], C[i] = units.tap(f"Rbu{i}", R[i]), units.tap(f"Cbu{i}", C[i])
             A[i + 1] = units.tap(f"Abu{i + 1}", pool(R[i]))
             E[i + 1] = units.tap(f"Ebu{i + 1}", self.error(Ahat[i + 1], A[i + 1]))
         return state._replace(R=R, C=C, A=A, E=E), units
+
+    def bottom(self, size: int) -> tuple[int, Convolution]:
+        """The channels of `evidence`, and the decoder that `draw` uses. A variant replaces all three."""
+        decoder = Convolution([self.R_sizes[0]], self.channels, size, name="ahat_0", dtype=self.dtype_policy)
+        return 2 * self.channels, decoder
+
+    def evidence(self, state: PreCNetState, frame: Tensor, error: Tensor) -> Tensor:
+        """What the bottom level's upward LSTM learns of the frame."""
+        return error
+
+    def draw(self, state: PreCNetState, R: list[Tensor], units: Units) -> Tensor:
+        """The predicted frame, from the representations of this top-down phase."""
+        return ops.minimum(ops.relu(units.tap("Z0", self.decoders[0].convolve(R[0]))), self.pixel_max)
 
     def stand_in(self, state: PreCNetState) -> Tensor:
         return state.Ahat[0]

@@ -87,7 +87,7 @@ class Rollout:
         _, height, width, _ = ops.shape(frame)
         frame = pad_to_multiple(frame, self.multiple)
         if extrapolate is not None:
-            frame = ops.where(extrapolate, self.cell.stand_in(state), frame)
+            frame = ops.where(ops.cast(extrapolate, "bool"), self.cell.stand_in(state), frame)
         with self._bound(kernels):
             state, bottom_up = self.cell.correct(state, frame)
             state, top_down = self.cell.predict(state)
@@ -105,7 +105,11 @@ class Rollout:
 
         def at(t: Tensor) -> tuple[Tensor, ...]:
             frame = ops.take(frames, t, axis=0)
-            return (frame,) if extrap_start_time is None else (frame, ops.greater_equal(t, extrap_start_time))
+            if extrap_start_time is None:
+                return (frame,)
+            return frame, ops.cast(
+                ops.greater_equal(t, extrap_start_time), "float32"
+            )  # remat takes no booleans
 
         like = {key: self._blank(key, batch, height, width) for key in self.readouts}
         state, middle = scan(lambda state, t: advance(kernels, state, *at(t)), state, length - 1, like)

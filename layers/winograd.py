@@ -17,6 +17,7 @@ from precnet_keras.layers.resampling import cells_across
 
 _OUT, _IN = 4, 6
 _NOISE = 2e-6
+_WIDE = 240  # output channels
 
 
 def _evaluation(terms: int) -> np.ndarray:
@@ -46,7 +47,7 @@ def convolve(maps: Sequence[Tensor], coarse: Sequence[bool], transformed: Tensor
     if len(fine) == len(maps):
         maps, coarse = [ops.concatenate(fine, axis=-1)], [False]
     tiles = [
-        _tiles(x, _COARSE_INPUT if small else _INPUT, rows, columns)
+        _tiles(x, _COARSE_INPUT if small else _INPUT, rows, columns, outputs >= _WIDE)
         for x, small in zip(maps, coarse, strict=True)
     ]
     products = ops.matmul(ops.concatenate(tiles, axis=-1), transformed)
@@ -66,15 +67,22 @@ def _both_axes(matrix: np.ndarray, x: Tensor) -> Tensor:
     return ops.reshape(ops.matmul(both, ops.reshape(x, (both.shape[1], -1))), (len(both), -1, x.shape[-1]))
 
 
-def _tiles(x: Tensor, matrix: np.ndarray, rows: Tensor, columns: Tensor) -> Tensor:
-    """The transformed tiles. Sums of strided slices, which XLA fuses, spare a copy of every tile."""
+def _tiles(x: Tensor, matrix: np.ndarray, rows: Tensor, columns: Tensor, wide: bool) -> Tensor:
+    """The transformed tiles.
+
+    A wide layer sums strided slices, which XLA fuses, and so spares a copy of every tile. A narrow one is
+    faster, and quicker to compile, with that copy and one matrix product.
+    """
     _, height, width, channels = ops.shape(x)
     side = matrix.shape[1]
     stride = side - 2
     x = ops.pad(x, [[0, 0], [1, 1 + rows * stride - height], [1, 1 + columns * stride - width], [0, 0]])
-    x = _combine(matrix, [x[:, i : i + 1 - side or None : stride] for i in range(side)])
-    x = _combine(matrix, [x[:, :, :, i : i + 1 - side or None : stride] for i in range(side)])
-    return ops.reshape(x, (_IN * _IN, -1, channels))
+    mix = functools.partial(_combine, matrix) if wide else ops.stack
+    x = mix([x[:, i : i + 1 - side or None : stride] for i in range(side)])
+    x = mix([x[:, :, :, i : i + 1 - side or None : stride] for i in range(side)])
+    if wide:
+        return ops.reshape(x, (_IN * _IN, -1, channels))
+    return _both_axes(matrix, ops.reshape(x, (side, side, -1, channels)))
 
 
 def _combine(matrix: np.ndarray, parts: Sequence[Tensor]) -> Tensor:

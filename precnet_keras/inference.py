@@ -36,8 +36,7 @@ class Stream:
         frames = frames[None] if alone else frames
         if self.prediction is None:
             self._stepper.start(frames.shape)
-        predictions = self._stepper.step(frames)["prediction"]
-        self.prediction = predictions[0] if alone else predictions
+        self.prediction = _shaped(self._stepper.step(frames)["prediction"], np.shape(frame))
         return self.prediction.copy()
 
     def forecast(self, steps: int) -> np.ndarray:
@@ -47,7 +46,7 @@ class Stream:
         if steps < 1:
             raise ValueError(f"`steps` must be 1 or more. Received: steps={steps}")
         ahead = self._stepper.fork()
-        later = (ahead.step(None)["prediction"].reshape(self.prediction.shape) for _ in range(steps - 1))
+        later = (_shaped(ahead.step(None)["prediction"], self.prediction.shape) for _ in range(steps - 1))
         return np.stack([self.prediction, *later], axis=-4)
 
     def reset(self) -> None:
@@ -55,11 +54,19 @@ class Stream:
         self.prediction = None
 
 
+def _shaped(predictions: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Predictions in the shape of the frames that came in: grey for grey, and one for one."""
+    if shape[-1] == 1:
+        predictions = predictions.mean(axis=-1)
+    return predictions.reshape(shape)
+
+
 def forecast(
     model: PredictiveModel, clips: ArrayLike, steps: int = 1, clamp: Mapping[str, ArrayLike] | None = None
 ) -> np.ndarray:
     """The `steps` frames that follow each clip: (batch, time, H, W, C) -> (batch, steps, H, W, C)."""
-    clips = as_frames(clips, model, "batch, time, height, width")
+    clips = np.asarray(clips)
+    as_frames(clips, model, "batch, time, height, width")
     stream, results = Stream(model, clamp), []
     for batch in batches(len(clips)):
         stream.reset()

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import keras
 import numpy as np
 
 from precnet_keras.data_utils.clip import FrameFormat
@@ -68,9 +67,16 @@ def _build(description: Any, groups: h5py.Group, path: Path) -> PredictiveModel:
     config, kind = found[0]["config"], _NETWORKS[found[0]["class_name"]]
     accepted = set(inspect.signature(kind).parameters) - {"output_mode", "extrap_start_time", "kwargs"}
     arguments = {key: value for key, value in config.items() if key in accepted}
-    with keras.StatelessScope():  # allocates nothing, in case the description asks for absurd sizes
-        arrays = _fused(kind(**arguments), _datasets(groups[config["name"]]), path)
+    stored = _datasets(groups[config["name"]])
+    for key, sizes in arguments.items():  # before any memory is taken for them
+        axis = 0 if key.endswith("filt_sizes") else -1
+        largest = max(array.shape[axis] for array in stored.values() if array.ndim == 4)
+        if key.endswith("sizes") and max(sizes, default=0) > largest:
+            raise InputError(
+                f"{path} does not fit its description: it has nothing as large as {key}={sizes}."
+            )
     network = kind(**arguments, output_mode="prediction", return_sequences=True, name="network")
+    arrays = _fused(network, stored, path)
     for convolution in network.cell.convolutions():
         convolution.set_weights(arrays[convolution.name])
 

@@ -17,8 +17,13 @@ from precnet_keras.models import PredictiveModel
 
 
 def as_frames(frames: ArrayLike, model: PredictiveModel, axes: str) -> np.ndarray:
-    """Check an array against the named `axes` and the model's channels. Nothing is copied."""
+    """Check an array against the named `axes` and the model's channels. Nothing is copied.
+
+    A colour model takes grey frames as three equal channels.
+    """
     array, channels = np.asarray(frames), model.network.cell.channels
+    if array.shape[-1:] == (1,) and channels == 3:
+        array = np.broadcast_to(array, (*array.shape[:-1], 3))
     if array.ndim != len(axes.split(",")) + 1 or array.shape[-1] != channels or not array.size:
         raise ValueError(f"Expected frames of shape ({axes}, {channels}). Received: shape={array.shape}")
     if array.dtype != np.uint8 and array.dtype.kind != "f":

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import keras
 import numpy as np
+from keras import ops
 
 # The module, not its names: importing it can be what brings this one in (see precnet_keras/__init__.py).
 from precnet_keras import losses
@@ -14,9 +15,9 @@ from precnet_keras.data_utils.errors import InputError
 from precnet_keras.layers.convolution import on_cpu, under_xla
 from precnet_keras.layers.gates import Tensor, to_unit_range
 from precnet_keras.layers.network import Network
+from precnet_keras.models import tuning
 
 FORMAT_VERSION = 1
-_WIDE = 20_000  # input channels times output channels
 
 _BLACK = (
     "This model returns frames and carries its own loss, so these targets would train it towards black. "
@@ -67,9 +68,12 @@ class PredictiveModel(keras.Model):
             )
         if not network.return_sequences:
             raise ValueError("The network must be made with `return_sequences=True`.")
+        if hasattr(network, "output"):  # Keras lets a layer have only one number of outputs in all its graphs
+            network = network.twin()
         clips = keras.Input((None, None, None, cell.channels), dtype="float32", name="clips")
         outputs = self._wire(network, clips, weights, output_mode, extrap_start_time, revive)
         super().__init__(inputs=clips, outputs=outputs, name=name, **kwargs)
+        self.input_spec = keras.InputSpec(ndim=5, name="clips")
         self.level_weights, self.output_mode = tuple(weights), output_mode
         self.extrap_start_time, self.revive = extrap_start_time, revive
         self.frame_format, self.trained_on = frame_format, tuple(trained_on)
@@ -105,9 +109,15 @@ class PredictiveModel(keras.Model):
 
     def call(self, inputs: Tensor, training: bool | None = None, mask: Tensor | None = None) -> Tensor:
         # Here, because a functional model casts its input before any layer can see that it was uint8.
-        inputs = keras.tree.map_structure(to_unit_range, inputs)
+        [clips] = keras.tree.flatten(inputs)
+        grey = clips.shape[-1] == 1 and self.network.cell.channels == 3
         with under_xla(bool(self.jit_compile)):
-            return super().call(inputs, training=training, mask=mask)
+            outputs = super().call(self._frames(clips), training=training, mask=mask)
+        return (
+            ops.mean(outputs, axis=-1, keepdims=True)
+            if grey and self.output_mode == "prediction"
+            else outputs
+        )
 
     def compile(self, *args: Any, jit_compile: bool | str = "auto", **kwargs: Any) -> None:
         """As in Keras, but `jit_compile="auto"` also chooses XLA on a CPU where that is faster."""
@@ -120,6 +130,29 @@ class PredictiveModel(keras.Model):
         """What suited this machine is chosen afresh on the one that loads the file."""
         config = super().get_compile_config()
         return config and config | {"jit_compile": self._jit_asked}
+
+    @property
+    def distribute_strategy(self) -> Any:
+        strategy = super().distribute_strategy
+        return (
+            strategy
+            if strategy.num_replicas_in_sync > 1 or not on_cpu()
+            else tuning.WithoutAutotune(strategy)
+        )
+
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        steps: Any = None,
+        callbacks: Any = None,
+    ) -> Any:
+        """As in Keras. On a CPU, an array goes through in the pieces that are fastest, `batch_size` at most."""
+        plain = isinstance(x, np.ndarray) and x.ndim == 5 and x.size and steps is None and not callbacks
+        if plain and tuning.alone_on_cpu(self):
+            return tuning.predict_in_pieces(self, x, batch_size, verbose)
+        return super().predict(x, batch_size, verbose, steps, callbacks)
 
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         targets = self.output_mode == "prediction" and getattr(self, "loss", None) is not None
@@ -169,14 +202,19 @@ class PredictiveModel(keras.Model):
         config["frame_format"] = config["frame_format"] and FrameFormat(**config["frame_format"])
         return cls(**config)
 
+    def _frames(self, clips: Tensor) -> Tensor:
+        """Clips as the network takes them. A colour network takes grey frames as three equal channels."""
+        channels, clips = self.network.cell.channels, to_unit_range(clips)
+        if clips.shape[-1] == 1 and channels == 3:
+            return ops.repeat(clips, 3, axis=-1)
+        if clips.shape[-1] != channels:
+            raise ValueError(
+                f"Expected clips of (batch, time, height, width, {channels}). Received: {clips.shape}"
+            )
+        return clips
+
     def _xla_pays(self) -> bool:
-        """Whether Winograd's savings on a CPU are worth the seconds that XLA takes to compile."""
-        widest = max(
-            sum(each.widths) * each.filters * each.gates for each in self.network.cell.convolutions()
-        )
-        strategy = getattr(self, "distribute_strategy", None)  # Keras cannot compile across replicas
-        alone = strategy is None or strategy.num_replicas_in_sync == 1
-        return widest >= _WIDE and self.network.compute_dtype == "float32" and alone and on_cpu()
+        return tuning.xla_pays(self.network) and tuning.alone_on_cpu(self)
 
     def _arguments(self) -> dict[str, Any]:
         names = "network level_weights output_mode extrap_start_time revive frame_format trained_on name"

@@ -16,7 +16,7 @@ from tests.networks.references import FILES, FOLDER, by_original_name, expected,
 @given(
     seed=st.integers(0, 99),
     size=st.sampled_from([1, 2, 3, 3, 3, 5]),
-    filters=st.sampled_from([3, 16]),
+    filters=st.sampled_from([3, 16, 240]),
     half=st.tuples(st.integers(1, 6), st.integers(1, 6)),
     coarse=st.lists(st.booleans(), max_size=2),
     xla=st.booleans(),
