@@ -1,0 +1,150 @@
+"""The programs that the benchmark times. Each runs in a process of its own, and imports only what it needs."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from precnet_keras.presets import PRESETS
+
+HEIGHT, WIDTH = 128, 160
+Call = Callable[[], Any]
+
+
+class Case(NamedTuple):
+    """`task` is `predict`, `train` or `stream`, on `batch` clips of `frames` frames."""
+
+    preset: str
+    task: str
+    batch: int = 1
+    frames: int = 10
+
+    @property
+    def steps(self) -> int:
+        """Training steps in one call. Several short ones share the tenth of a second that `fit` takes to set up."""
+        return 4 // self.batch if self.task == "train" and self.preset != "precnet" else 1
+
+    def clips(self) -> np.ndarray:
+        """Ten random frames a clip. A longer clip repeats them."""
+        clips = np.random.default_rng(0).random((self.batch, 10, HEIGHT, WIDTH, 3), "float32")
+        return clips if self.task == "stream" else clips[:, np.arange(self.frames) % 10]
+
+    def weights(self) -> list[np.ndarray]:
+        """The same PreCNet weights for everyone, in the order down, up, decoders."""
+        R = PRESETS[self.preset].architecture["R_stack_sizes"]
+        A, rng = (3, *R[:-1]), np.random.default_rng(1)
+        shapes = [(r + 2 * a, 4 * r) for r, a in zip(R, (*A[1:], A[-1]), strict=True)]
+        shapes += [(r + 2 * a, 4 * r) for r, a in zip(R[:-1], A, strict=False)] + list(zip(R, A, strict=True))
+        pairs = [(rng.normal(0, (9 * i) ** -0.5, (3, 3, i, o)), rng.normal(0.2, 0.1, o)) for i, o in shapes]
+        return [array.astype("float32") for pair in pairs for array in pair]
+
+
+def ours(case: Case, *, plain: bool = False, recompute: bool = False, probe: bool = False) -> Call:
+    """The public calls, with their default settings unless a flag says otherwise."""
+    from precnet_keras.cli.quiet import load_keras
+
+    load_keras()
+    import precnet_keras as pk
+
+    model, clips = pk.build_model(case.preset, recompute=recompute), case.clips()
+    if PRESETS[case.preset].network == "PreCNet":
+        weights = case.weights()
+        for i, convolution in enumerate(model.network.cell.convolutions()):
+            convolution.set_weights(weights[2 * i : 2 * i + 2])
+    if plain or case.task == "train":
+        model.compile("adam", jit_compile=False if plain else "auto")
+    if probe:
+        return lambda: pk.probe(model, clips, reduce="mean") and None
+    if case.task == "train":
+        epoch = np.concatenate([clips] * case.steps)
+        return lambda: model.fit(epoch, batch_size=case.batch, shuffle=False, verbose=0).history["loss"][0]
+    if case.task == "predict":
+        return lambda: model.predict(clips, batch_size=case.batch, verbose=0)
+    stream = pk.Stream(model)
+
+    def observe() -> Any:
+        for t in range(case.frames):
+            stream.observe(clips[:, t % 10])
+        return stream.prediction
+
+    return observe
+
+
+def peer(case: Case, *, compiled: bool = False) -> Call:
+    """PyTorch, from NumPy arrays to NumPy arrays like ours."""
+    import torch
+    from peer import Peer
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model, clips = Peer(PRESETS[case.preset].architecture["R_stack_sizes"]), case.clips()
+    model.load(case.weights())
+    model.to(device)
+    if compiled:
+        model.step = torch.compile(model.step, dynamic=False)  # type: ignore[method-assign]
+    optimizer, states = torch.optim.Adam(model.parameters()), []
+
+    def tensor(array: np.ndarray) -> Any:
+        return torch.from_numpy(array).to(device).movedim(-1, -3)
+
+    def train() -> float:
+        optimizer.zero_grad()
+        loss = model.loss(tensor(clips))
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    def predict() -> np.ndarray:
+        with torch.inference_mode():
+            return model(tensor(clips)).movedim(-3, -1).cpu().numpy()
+
+    def observe() -> np.ndarray:
+        with torch.inference_mode():
+            for t in range(case.frames):
+                frame = tensor(clips[:, t % 10])
+                states[:] = [model.step(states[0] if states else model.start(frame), frame)]
+                prediction = states[0][2][0].movedim(-3, -1).cpu().numpy()
+        return prediction
+
+    return {
+        "train": lambda: np.mean([train() for _ in range(case.steps)]),
+        "predict": predict,
+        "stream": observe,
+    }[case.task]
+
+
+def onnx_runtime(case: Case) -> Call:
+    """Our exported one-step model, streamed."""
+    from precnet_keras.cli.quiet import load_keras
+
+    load_keras()
+    import onnxruntime
+
+    import precnet_keras as pk
+
+    with tempfile.TemporaryDirectory() as folder:
+        pk.export(pk.build_model(case.preset), Path(folder, "step.onnx"), size=(HEIGHT, WIDTH))
+        session = onnxruntime.InferenceSession(Path(folder, "step.onnx"))
+    feed = {each.name: np.zeros(each.shape, "float32") for each in session.get_inputs()}
+    states, clips = [name for name in feed if name != "frame"], case.clips()
+
+    def observe() -> None:
+        for t in range(case.frames):
+            feed["frame"] = clips[:, t % 10]
+            feed.update(zip(states, session.run([f"next_{name}" for name in states], feed), strict=True))
+
+    return observe
+
+
+def matrix_product(case: Case) -> Call:
+    """One product of two 2048x2048 matrices, for the machine's arithmetic limit."""
+    from precnet_keras.cli.quiet import load_keras
+
+    load_keras()
+    from keras import ops
+
+    from precnet_keras.devices import compiled
+
+    matrix, product = ops.convert_to_tensor(np.ones((2048, 2048), "float32")), compiled(ops.matmul)
+    return lambda: float(product(matrix, matrix)[0, 0]) and None

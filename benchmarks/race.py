@@ -1,0 +1,65 @@
+"""Time several programs in turn, each in its own process."""
+
+import multiprocessing
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Result(NamedTuple):
+    """Seconds for the first call and for the median later one, and the process's peak memory in MB."""
+
+    first: float
+    warm: float
+    peak: float
+
+
+def _serve(make: Callable[[], Callable[[], Any]], pipe: Connection) -> None:
+    call = make()
+    while pipe.recv():
+        began = time.perf_counter()
+        output = call()
+        seconds = time.perf_counter() - began
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+            2**20 if sys.platform == "darwin" else 2**10
+        )
+        pipe.send((seconds, peak, output))
+        del output
+
+
+def race(makers: Sequence[Callable[[], Callable[[], Any]]], rounds: int, agree: bool = True) -> list[Result]:
+    """Call each maker's function once, then `rounds` times in turn.
+
+    With `agree`, the first outputs must match within 1e-4, so that everyone is timed on the same work.
+    """
+    context = multiprocessing.get_context("spawn")
+    pipes, workers, firsts = [], [], []
+
+    def call(pipe: Connection) -> Any:
+        time.sleep(0.2)  # the last runner's threads go on spinning for a moment
+        pipe.send(True)
+        return pipe.recv()
+
+    for make in makers:
+        near, far = context.Pipe()
+        workers.append(context.Process(target=_serve, args=(make, far), daemon=True))
+        workers[-1].start()
+        far.close()
+        pipes.append(near)
+        firsts.append(call(near))
+    for _, _, output in firsts[1:] if agree else ():
+        np.testing.assert_allclose(output, firsts[0][2], atol=1e-4)
+    timed = [[call(pipe)[:2] for pipe in pipes] for _ in range(rounds)]
+    for pipe, worker in zip(pipes, workers, strict=True):
+        pipe.send(False)
+        worker.join()
+    return [
+        Result(first[0], statistics.median(seconds for seconds, _ in calls), calls[-1][1])
+        for first, calls in zip(firsts, zip(*timed, strict=True), strict=True)
+    ]

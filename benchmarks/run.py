@@ -1,0 +1,130 @@
+"""Time precnet-keras beside a PyTorch PreCNet. Run it on an idle machine: python benchmarks/run.py"""
+
+import argparse
+import os
+from collections.abc import Callable
+from functools import partial
+
+from contestants import HEIGHT, WIDTH, Case, matrix_product, onnx_runtime, ours, peer
+from race import race
+
+from precnet_keras.cli import options
+
+AGAINST_PEER = [
+    Case(preset, task, batch, 4 if (preset, task, batch) == ("precnet", "train", 4) else 10)
+    for preset, tasks in [
+        ("precnet", ("predict", "train", "stream")),
+        ("precnet_small", ("predict", "train", "stream")),
+        ("precnet_tiny", ("train",)),
+    ]
+    for task in tasks
+    for batch in ((1,) if task == "stream" else (1, 4))
+]
+
+
+def _header(*columns: str) -> None:
+    print("\n| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
+
+
+def _row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def _direct_gflop(case: Case) -> float:
+    """What the peer computes in one call. A training step counts as three forward passes."""
+    kernels = [array.size for array in case.weights() if array.ndim == 4]
+    top_down = sum(size / 4 ** (i % 3) for i, size in enumerate(kernels[:3] + kernels[5:]))
+    bottom_up = kernels[3] + kernels[4] / 4
+    macs = case.frames * top_down + (case.frames - (case.task != "stream")) * bottom_up
+    return 2 * macs * HEIGHT * WIDTH * case.batch * (3 if case.task == "train" else 1) / 1e9
+
+
+def against_peer(rounds: int, wanted: Callable[[Case], bool]) -> None:
+    [product] = race([partial(matrix_product, AGAINST_PEER[0])], 9, agree=False)
+    print(f"\nThis machine multiplies matrices at {2 * 2048**3 / product.warm / 1e9:.0f} GFLOP/s.")
+    _header(
+        *("Model", "Call", "Clips x frames", "Ours, s", "Peer, s", "Peer compiled, s", "Speed-up"),
+        *("Effective GFLOP/s", "First call, s (ours, peer)", "Peak MB (ours, peer)"),
+    )
+    for case in filter(wanted, AGAINST_PEER):
+        us, *peers = race(
+            [partial(ours, case), partial(peer, case), partial(peer, case, compiled=True)], rounds
+        )
+        best = min(peers, key=lambda result: result.warm)
+        _row(
+            *(case.preset, case.task, f"{case.batch} x {case.frames}"),
+            *(f"{each.warm / case.steps:.3f}" for each in (us, *peers)),
+            *(f"{best.warm / us.warm:.2f}", f"{_direct_gflop(case) * case.steps / us.warm:.0f}"),
+            *(f"{us.first:.1f}, {best.first:.1f}", f"{us.peak:.0f}, {best.peak:.0f}"),
+        )
+
+
+def against_plain(rounds: int, wanted: Callable[[Case], bool]) -> None:
+    _header("Model", "Clips x frames", "Predict, s", "With plain convolution, s", "Speed-up")
+    for case in filter(wanted, [Case("prednet", "predict", batch) for batch in (1, 4)]):
+        fast, plain = race([partial(ours, case), partial(ours, case, plain=True)], rounds, agree=False)
+        times = (f"{fast.warm:.3f}", f"{plain.warm:.3f}", f"{plain.warm / fast.warm:.2f}")
+        _row(case.preset, f"{case.batch} x {case.frames}", *times)
+
+
+def start_up(rounds: int, wanted: Callable[[Case], bool]) -> None:
+    _header("Model", "Frames", "First predict beyond a warm one, s", "Peak MB")
+    for case in filter(wanted, [Case("precnet_small", "predict", 1, frames) for frames in (10, 100)]):
+        [result] = race([partial(ours, case)], rounds)
+        _row(case.preset, case.frames, f"{result.first - result.warm:.1f}", f"{result.peak:.0f}")
+
+
+def memory(rounds: int, wanted: Callable[[Case], bool]) -> None:
+    _header("Model", "Job", "Seconds", "Peak MB")
+    training = Case("precnet_small", "train", 4)
+    jobs = {
+        f"Stream {2 * n:,} frames": partial(ours, Case("precnet_small", "stream", 1, n)) for n in (50, 500)
+    }
+    jobs["Train on 4 x 10 frames, recomputing"] = partial(ours, training, recompute=True)
+    jobs["The peer's training step"] = partial(peer, training)
+    for name, job in jobs.items():
+        if wanted(job.args[0]):
+            [result] = race([job], 1)
+            seconds = result.warm * (2 if job.args[0].task == "stream" else 1)
+            _row("precnet_small", name, f"{seconds:.2f}", f"{result.peak:.0f}")
+
+
+def streaming(rounds: int, wanted: Callable[[Case], bool]) -> None:
+    _header("Model", "Stream, frames a second", "ONNX Runtime, frames a second")
+    for case in filter(
+        wanted, [Case(preset, "stream", 1, 30) for preset in ("precnet_motion", "precnet_small")]
+    ):
+        results = race([partial(ours, case), partial(onnx_runtime, case)], rounds, agree=False)
+        _row(case.preset, *(f"{case.frames / each.warm:.0f}" for each in results))
+
+
+def probing(rounds: int, wanted: Callable[[Case], bool]) -> None:
+    _header("Model", "Predict, s", "Means of all units, s", "Ratio")
+    for case in filter(wanted, [Case(preset, "predict", 1, 30) for preset in ("precnet", "precnet_small")]):
+        plain, probed = race([partial(ours, case), partial(ours, case, probe=True)], rounds, agree=False)
+        _row(case.preset, f"{plain.warm:.3f}", f"{probed.warm:.3f}", f"{probed.warm / plain.warm:.2f}")
+
+
+TABLES = {
+    table.__name__: table for table in (against_peer, against_plain, start_up, memory, streaming, probing)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--presets", nargs="+", metavar="NAME", help="only these models")
+    parser.add_argument("--tasks", nargs="+", choices=("predict", "train", "stream"), help="only these calls")
+    parser.add_argument("--rounds", type=options.count, default=3, help="timed calls of each program")
+    args = parser.parse_args()
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares a GPU with the peer
+
+    def wanted(case: Case) -> bool:
+        return case.preset in (args.presets or [case.preset]) and case.task in (args.tasks or [case.task])
+
+    for name in args.tables:
+        TABLES[name](args.rounds, wanted)
+
+
+if __name__ == "__main__":
+    main()
