@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from precnet_keras.data_utils import units
+from precnet_keras.data_utils import depth_maps, units
 from precnet_keras.data_utils.clip import Clip, Frame, FrameFormat
 from precnet_keras.data_utils.errors import InputError
 from precnet_keras.data_utils.readers.source import Source
@@ -88,8 +88,11 @@ class Conformer:
             )
             self._check_kind(pixels, where)
             tick()
-            # Extras were made for the source's own size.
-            yield replace(frame, pixels=pixels, extras=frame.extras if size == target.size else {})
+            # Extras were made for the source's own size. Only depth can follow, and only a whole frame.
+            extras = dict(frame.extras) if size == target.size else {}
+            if extras or target.fit == "stretch":
+                extras |= depth_maps.resized_extras(frame.extras, target.size)
+            yield replace(frame, pixels=pixels, extras=extras)
         if size is None:
             raise InputError(f"{source.label} holds no frames that can be decoded.")
 

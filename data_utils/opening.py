@@ -93,6 +93,15 @@ def open_data(
         yield frames
 
 
+def own_size(source: str | os.PathLike[str], recording: str | None = None) -> tuple[int, int] | None:
+    """The frame size of raw footage: of the recording named, or else of the first. None for a stored set."""
+    if _stored(Path(source), ("test",)):
+        return None
+    sources = find_sources([source])
+    chosen = next((each for each in sources if each.name == recording), sources[0])
+    return next(((frame.pixels.shape[0], frame.pixels.shape[1]) for frame in chosen.read(1)), None)
+
+
 def read_footage(
     source: str | os.PathLike[str],
     *,

@@ -5,13 +5,15 @@ then moved into the sets one by one, so the job needs little more disk than its 
 """
 
 import hashlib
+import io
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -51,6 +53,8 @@ class Split:
         complete: Whether they are all that the paper used.
         coverage: How much was found, in words.
         source_fps: The data set's own rate.
+        shape: The size and the fit of the paper's frames.
+        notes: More to record in the set.
     """
 
     dataset: str
@@ -59,6 +63,8 @@ class Split:
     complete: bool
     coverage: str
     source_fps: float
+    shape: tuple[tuple[int, int], str] = (DEFAULT_SIZE, "crop")
+    notes: Mapping[str, str] = field(default_factory=dict)
 
 
 def select(splits: Sequence[Split], name: str | None) -> list[Split]:
@@ -73,9 +79,9 @@ def _digest(*facts: object) -> str:
     return hashlib.blake2b(repr(facts).encode(), digest_size=16).hexdigest()
 
 
-def _key(item: Item, target: Target) -> str:
+def _key(item: Item, *settings: object) -> str:
     stats = [path.stat() for path in dict.fromkeys(file.path for file in item.files)]
-    return _digest(item.name, len(item.files), [(stat.st_size, stat.st_mtime_ns) for stat in stats], target)
+    return _digest(item.name, len(item.files), [(stat.st_size, stat.st_mtime_ns) for stat in stats], settings)
 
 
 def _decode(item: Item, part: Path, target: Target, stop: threading.Event) -> None:
@@ -87,7 +93,10 @@ def _decode(item: Item, part: Path, target: Target, stop: threading.Event) -> No
                 raise InterruptedError
             if frame.pixels.dtype != np.uint8:
                 raise InputError(f"{source.label} is not 8-bit, as this data set is.")
-            file.write(frame.pixels.tobytes())
+            extras = io.BytesIO()
+            if frame.extras:
+                np.savez_compressed(extras, **dict[str, Any](frame.extras))
+            file.write(frame.pixels.tobytes() + extras.tell().to_bytes(4) + extras.getvalue())
 
 
 def _decode_all(todo: dict[Path, Item], done: int, target: Target) -> None:
@@ -109,7 +118,9 @@ def _decode_all(todo: dict[Path, Item], done: int, target: Target) -> None:
 def _consume(part: Path, size: tuple[int, int]) -> Iterator[Frame]:
     with part.open("rb") as file:
         for index, data in enumerate(iter(lambda: file.read(size[0] * size[1] * 3), b"")):
-            yield Frame(np.frombuffer(data, np.uint8).reshape(*size, 3), index)
+            packed = file.read(int.from_bytes(file.read(4)))
+            extras = dict(np.load(io.BytesIO(packed))) if packed else {}
+            yield Frame(np.frombuffer(data, np.uint8).reshape(*size, 3), index, extras=extras)
     part.unlink()
 
 
@@ -117,8 +128,9 @@ def _write(split: Split, parts: Sequence[Path], folder: Path, target: Target) ->
     notes = {
         "dataset": split.dataset,
         "split": split.name,
-        "complete": split.complete and (target.size, target.fit) == (DEFAULT_SIZE, "crop"),
+        "complete": split.complete and (target.size, target.fit) == split.shape,
         "coverage": split.coverage,
+        **split.notes,
     }
     if split.complete and not notes["complete"]:
         notes["coverage"] = f"{split.coverage}, resized differently"
@@ -141,7 +153,10 @@ def build(
     work = folder / f".resume-{splits[0].dataset}"
     pending: list[tuple[Split, list[Path], Path]] = []
     for split in splits:
-        parts = [work / f"{split.name}-{at}-{_key(item, target)}" for at, item in enumerate(split.items)]
+        parts = [
+            work / f"{split.name}-{at}-{_key(item, target, split.notes)}"
+            for at, item in enumerate(split.items)
+        ]
         started = work / f"{split.name}-writing-{_digest([part.name for part in parts])}"
         if not (started.exists() and (folder / f"X_{split.name}.hkl").exists()):
             new_set_path(folder, split.name)

@@ -1,6 +1,6 @@
 """KITTI raw, as PredNet and PreCNet use it: the right colour camera of 61 drives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -35,7 +35,7 @@ def splits(roots: Sequence[Path]) -> list[Split]:
     copy = KittiRaw(roots, [CAMERA])
     found = []
     for split in SPLITS:
-        wanted = {drive: listing for drive, listing in DRIVES.items() if listing.split == split}
+        wanted = {drive: DRIVES[drive] for drive in drives_of(split)}
         items, present, whole = [], 0, 0
         for drive, listing in wanted.items():
             runs = unbroken(copy.files(drive, CAMERA))
@@ -56,12 +56,19 @@ def splits(roots: Sequence[Path]) -> list[Split]:
     return found
 
 
-def download(roots: Sequence[Path], split: str | None = None) -> None:
+def drives_of(split: str) -> list[str]:
+    """The drives of one of the papers' splits."""
+    return [drive for drive, listing in DRIVES.items() if listing.split == split]
+
+
+def download(
+    roots: Sequence[Path], split: str | None = None, drives: Callable[[str], list[str]] = drives_of
+) -> None:
     """Fetch the zips of the drives that `roots` lack, for one split or all, into the first root."""
     if split not in (None, *SPLITS):
         raise InputError(f"KITTI has no {split} split, only {', '.join(SPLITS)}.")
     held = set(KittiRaw([root for root in roots if root.exists()], [CAMERA]).drives)
-    for drive, listing in DRIVES.items():
+    for drive in (drive for name in SPLITS if split in (None, name) for drive in drives(name)):
         path = roots[0] / f"{drive}_sync.zip"
-        if split in (None, listing.split) and drive not in held and not path.exists():
+        if drive not in held and not path.exists():
             fetch(f"{ARCHIVES}/{drive}/{path.name}", path)

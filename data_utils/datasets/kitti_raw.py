@@ -27,7 +27,7 @@ class KittiRaw:
         self._calibrations: dict[tuple[str, str], Member] = {}
         self._roots = [Path(root) for root in roots]
         pattern = (
-            rf"(?P<drive>{_DATE}_drive_\d{{4}})_sync/(?P<sensor>{'|'.join(sensors)})/data/(?P<frame>\d+)"
+            rf"(?P<drive>{_DATE}_drive_\d{{4}})_sync/(?P<sensor>{'|'.join(sensors)})(?:/data)?/(?P<frame>\d+)"
             rf"\.(?:png|jpg|bin)|(?P<date>{_DATE})/calib_(?P<kind>\w+)\.txt"
         )
         for match, member in find(self._roots, pattern):
@@ -45,6 +45,11 @@ class KittiRaw:
     def drives(self) -> list[str]:
         """The drives found, named like `2011_09_26_drive_0001`."""
         return sorted({drive for drive, _ in self._files})
+
+    @property
+    def calibrated(self) -> set[str]:
+        """The days for which there are calibration files, such as `2011_09_26`."""
+        return {date for date, _ in self._calibrations}
 
     def files(self, drive: str, sensor: str) -> dict[int, Member]:
         """One sensor's files by frame number, in order. It is empty if there are none."""

@@ -23,20 +23,20 @@ def _is_picture(path: Path) -> bool:
     return arrays.is_one_frame(path) if suffix == ".npy" else suffix in images.SUFFIXES
 
 
-def _picture(path: Path) -> np.ndarray:
+def read_picture(path: Path) -> np.ndarray:
+    """A file of one frame, as (height, width, channels)."""
     suffix = path.suffix.lower()
     if suffix in tiff.SUFFIXES:
-        [frame] = tiff.open_tiff(path, "").read(1)
-        return frame.pixels
+        return next(tiff.open_tiff(path, "").read(1)).pixels
     return arrays.read_frame(path) if suffix == ".npy" else images.decode_image(path.read_bytes(), path)
 
 
 def _pictures(paths: list[Path], name: str) -> Source:
     def read(step: int) -> Iterator[Frame]:
         for index in range(0, len(paths), step):
-            yield Frame(_picture(paths[index]), index, origin=str(paths[index]))
+            yield Frame(read_picture(paths[index]), index, origin=str(paths[index]))
 
-    return Source(name, str(paths[0].parent if len(paths) > 1 else paths[0]), len(paths), None, read)
+    return Source(name, str(paths[0].parent if len(paths) > 1 else paths[0]), len(paths), None, read, paths)
 
 
 def _recording(path: Path, name: str) -> Source:

@@ -1,7 +1,8 @@
 """A recording that has been found but not yet decoded."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from precnet_keras.data_utils.clip import Frame
 
@@ -16,6 +17,7 @@ class Source:
         count: How many evenly spaced frames it has.
         fps: Their rate, if known.
         read: `read(k)` yields frames 0, k, 2k and so on, skipping what work it can for the others.
+        files: The file of each frame, if they are separate pictures.
     """
 
     name: str
@@ -23,3 +25,4 @@ class Source:
     count: int
     fps: float | None
     read: Callable[[int], Iterator[Frame]]
+    files: Sequence[Path] = ()

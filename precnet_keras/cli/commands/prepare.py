@@ -11,7 +11,7 @@ from precnet_keras.cli import options
 from precnet_keras.data_utils.errors import InputError
 
 _OWNERS = {
-    None: ("fps", "source_fps", "channels", "range"),
+    None: ("fps", "source_fps", "channels", "range", "depth_scale"),
     "kitti": ("download",),
     "bdd100k": ("list", "skip_missing", "subset", "val_subset", "seed"),
 }
@@ -25,14 +25,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("sources", nargs="+", type=Path, metavar="SOURCE")
     add("--out", required=True, type=Path, metavar="DIR", help="gets X_<name>.hkl and sources_<name>.hkl")
     add("--name", help="the set's name (default: train); with --dataset, the one split to prepare")
-    add("--size", type=options.size, default=(128, 160), metavar="HxW", help="frame size (default: 128x160)")
-    add("--fit", choices=("crop", "stretch"), default="crop", help="keep the centre (default), or all of it")
+    add("--size", type=options.size, metavar="HxW", help="default: 128x160, or 128x418 with --depth")
+    add("--fit", choices=("crop", "stretch"), help="keep the centre (default), or all of it, as depth needs")
+    add(
+        "--depth",
+        metavar="MAPS",
+        help="also store depth: a folder of maps named like the frames; or with --dataset kitti, lidar, "
+        "lidar-forward or annotated, on Eigen's split",
+    )
 
     add = parser.add_argument_group("your own footage").add_argument
     add("--fps", type=options.positive, metavar="N", help="keep every k-th frame, for about N (default: 10)")
     add("--source-fps", type=options.positive, metavar="N", help="the rate of images, TIFFs and arrays")
     add("--channels", type=int, choices=(1, 3), help="convert to grey or to RGB")
     add("--range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="what the network sees as 0 and 1")
+    add(
+        "--depth-scale",
+        type=options.positive,
+        metavar="N",
+        help="a metre in the maps (default: 256; floats, 1)",
+    )
 
     add = parser.add_argument_group("the papers' data sets").add_argument
     add("--dataset", choices=("kitti", "caltech", "bdd100k"), help="use its cameras, rate and splits")
@@ -50,8 +62,22 @@ def run(args: argparse.Namespace) -> None:
             if owner != args.dataset and getattr(args, name) is not None:
                 use = f"--dataset {owner}" if owner else "your own footage, not for --dataset"
                 raise InputError(f"--{name.replace('_', '-')} is for {use}.")
+    _settle_shape(args)
     for path in _dataset(args) if args.dataset else [_footage(args)]:
         _summarise(path)
+
+
+def _settle_shape(args: argparse.Namespace) -> None:
+    from precnet_keras.data_utils import conforming, depth_maps
+
+    if args.depth is None and args.depth_scale:
+        raise InputError("--depth-scale needs --depth.")
+    if args.depth and args.dataset not in (None, "kitti"):
+        raise InputError(f"--dataset {args.dataset} has no depth.")
+    if args.depth and args.fit == "crop":
+        raise InputError("Depth work keeps the whole frame. Leave out --fit crop.")
+    args.size = args.size or (depth_maps if args.depth else conforming).DEFAULT_SIZE
+    args.fit = args.fit or ("stretch" if args.depth else "crop")
 
 
 def _footage(args: argparse.Namespace) -> Path:
@@ -65,14 +91,20 @@ def _footage(args: argparse.Namespace) -> Path:
         target=Target(args.size, args.fps or DEFAULT_FPS, args.channels, args.fit),
         source_fps=args.source_fps or args.fps,
         value_range=args.range,
+        depth=args.depth,
+        depth_scale=args.depth_scale,
     )
 
 
 def _dataset(args: argparse.Namespace) -> list[Path]:
-    from precnet_keras.data_utils.datasets import bdd100k, caltech, kitti
+    from precnet_keras.data_utils.datasets import bdd100k, caltech, kitti, kitti_depth
     from precnet_keras.data_utils.datasets.building import build, select
 
-    if args.dataset == "kitti":
+    if args.depth:
+        if args.download:
+            kitti_depth.download(args.sources, args.name, args.depth)
+        splits = kitti_depth.splits(args.sources, args.depth)
+    elif args.dataset == "kitti":
         if args.download:
             kitti.download(args.sources, args.name)
         splits = kitti.splits(args.sources)
@@ -101,6 +133,9 @@ def _summarise(path: Path) -> None:
             line += f" at {kept.fps:.4g} fps"
         if (kept.scale, kept.offset) != (255, 0):
             line += f"; {frames.dtype} values {kept.offset:g} to {kept.offset + kept.scale:g} become 0 to 1"
+        if "depth" in frames.extras:
+            measured = sum(frames.read_extra("depth", at, at + 1).any() for at in range(len(frames)))
+            line += f"; depth for {measured:,}"
         if "coverage" in frames.notes:
             verdict = "the paper's full set" if frames.notes["complete"] else "not the paper's full set"
             line += f"; {frames.notes['coverage']}: {verdict}"
