@@ -13,6 +13,7 @@ from precnet_keras.layers.convolution import Coarse, Convolution
 from precnet_keras.layers.gates import Tensor
 from precnet_keras.layers.network import Network
 from precnet_keras.layers.prednet import PredNetCell, PredNetState
+from precnet_keras.layers.resampling import upsample
 
 NEAREST, FARTHEST = 0.5, 150.0  # metres
 
@@ -57,7 +58,9 @@ class PreludeNetCell(PredNetCell):
             Convolution([2 * A[i], Coarse(2 * above[i])], D[i], 3, name=f"depth_a_{i}", dtype=policy)
             for i in range(len(D))
         ]
-        self.depth_head = Convolution([D[0]], 1, 3, name="depth_head", dtype=policy)
+        self.depth_heads = [
+            Convolution([D[i]], 1, 1 if i else 3, name=f"depth_head_{i}", dtype=policy) for i in range(len(D))
+        ]
 
     def predict(self, state: Any) -> tuple[Any, Units]:
         encoder, units = super().predict(state.encoder)
@@ -68,8 +71,11 @@ class PreludeNetCell(PredNetCell):
             R[i], C[i] = self.depth_lstms[i].update(R[i], C[i], state.E[i], _rows(R[i]), above)
             R[i], C[i] = units.tap(f"Rd{i}", R[i]), units.tap(f"Cd{i}", C[i])
             above = R[i]
-        distance = ops.sigmoid(self.depth_head.convolve(R[0]))
-        units.tap("depth", NEAREST * ops.exp(math.log(FARTHEST / NEAREST) * distance))
+        # Each block refines the guess of the one before, so the coarse ones learn from the start.
+        guess = self.depth_heads[-1].convolve(R[-1])
+        for i in reversed(range(len(R) - 1)):
+            guess = upsample(guess) + self.depth_heads[i].convolve(R[i])
+        units.tap("depth", NEAREST * ops.exp(math.log(FARTHEST / NEAREST) * ops.sigmoid(guess)))
         return state._replace(encoder=encoder, R=R, C=C), units
 
     def correct(self, state: Any, frame: Tensor) -> tuple[Any, Units]:
@@ -94,7 +100,7 @@ class PreludeNetCell(PredNetCell):
         return PreludeNetState(super().initial_state(batch, height, width), frames, R, C, E)
 
     def convolutions(self) -> list[Convolution]:
-        decoder = [*self.depth_lstms, *self.depth_decoders, *self.depth_encoders, self.depth_head]
+        decoder = [*self.depth_lstms, *self.depth_decoders, *self.depth_encoders, *self.depth_heads]
         return [*super().convolutions(), *decoder]
 
     def units(self) -> dict[str, Unit]:

@@ -51,7 +51,17 @@ def prediction_loss(
     return after_first_step(per_step)
 
 
-def depth_loss(depth: Tensor, truth: Tensor, frames: Tensor, log: bool, smoothness: float) -> Tensor:
+DEPTH_ERRORS = {
+    "metres": lambda depth, truth: depth - truth,
+    "relative": lambda depth, truth: depth / truth - 1,
+    "log": lambda depth, truth: ops.log(depth / truth),
+}
+"""The differences whose absolute value can be the depth loss. The paper's is `metres`."""
+
+
+def depth_loss(
+    depth: Tensor, truth: Tensor, frames: Tensor, error: str, smoothness: float, first: bool = False
+) -> Tensor:
     """For each clip, the absolute depth error on measured pixels plus image-gated smoothness.
 
     A frame without any measurement adds nothing.
@@ -59,20 +69,21 @@ def depth_loss(depth: Tensor, truth: Tensor, frames: Tensor, log: bool, smoothne
     Args:
         depth, truth: (batch, time, height, width, 1), in metres. In `truth`, 0, NaN and infinity are gaps.
         frames: Depth may change freely where these have edges.
-        log: Compare logarithms, so that near and far count by their relative error.
+        error: A name in `DEPTH_ERRORS`.
         smoothness: The weight of the mean step in log depth between neighbouring pixels.
+        first: Count the first step too, as suits depth that is given after its frame was seen.
     """
     pixels = (2, 3, 4)
     measured = ops.logical_and(ops.isfinite(truth), truth > 0)
     truth, log_depth = ops.where(measured, truth, 1.0), ops.log(depth)
-    error = ops.abs(log_depth - ops.log(truth) if log else depth - truth)
+    errors = ops.abs(DEPTH_ERRORS[error](depth, truth))
     count = ops.sum(ops.cast(measured, "float32"), axis=pixels)
-    per_step = ops.sum(ops.where(measured, error, 0.0), axis=pixels) / ops.maximum(count, 1.0)
+    per_step = ops.sum(ops.where(measured, errors, 0.0), axis=pixels) / ops.maximum(count, 1.0)
     for axis in (2, 3):
         edges = ops.mean(ops.abs(ops.diff(frames, axis=axis)), axis=-1, keepdims=True)
         roughness = ops.mean(ops.abs(ops.diff(log_depth, axis=axis)) * ops.exp(-edges), axis=pixels)
         per_step += smoothness * ops.minimum(count, 1.0) * roughness
-    return after_first_step(per_step)
+    return ops.mean(per_step, axis=1) if first else after_first_step(per_step)
 
 
 class PredictionLoss(keras.layers.Layer):

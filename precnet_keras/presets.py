@@ -57,6 +57,13 @@ PRESETS = {
         (1, 0, 0),
         139_782,
     ),
+    "precnet_motion": Preset(
+        "Our PreCNet that moves the last frame along a predicted flow",
+        "PreCNetMotion",
+        {"stack_sizes": (3, 8, 16), "R_stack_sizes": (8, 16, 24)},
+        (1, 0, 0),
+        118_241,
+    ),
     "prednet": Preset(
         "PredNet L0 as published", "PredNet", _prednet(3, 48, 96, 192), (1, 0, 0, 0), 6_915_948
     ),
@@ -75,7 +82,7 @@ PRESETS = {
         "PreludeNet",
         {"stack_sizes": (3, 48, 96, 192), "depth_stack_sizes": (24, 48, 96)},
         (1, 0, 0, 0),
-        9_853_477,
+        9_853_623,
     ),
     "preludenet_tiny": Preset(
         "Our PreludeNet for CPUs",
@@ -83,10 +90,10 @@ PRESETS = {
         {
             "stack_sizes": (3, 8, 16, 32),
             "depth_stack_sizes": (4, 8, 16),
-            "log_depth": True,
-            "depth_weight": 0.2,
+            "depth_error": "relative",
+            "depth_weight": 2.0,
         },
         (1, 0, 0, 0),
-        277_297,
+        277_323,
     ),
 }

@@ -3,7 +3,9 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
+from numpy.typing import ArrayLike
 
 from precnet_keras import losses
 from precnet_keras.layers.convolution import under_xla
@@ -21,31 +23,43 @@ class DepthModel(PredictiveModel):
 
     Args:
         depth_weight: The weight of the depth loss beside the next-frame loss.
-        log_depth: Take the absolute error of log depth, not of metres.
+        depth_error: The absolute error is in `metres`, `relative` to the true depth, or of `log` depth.
         smoothness: The weight of smoothness within the depth loss.
         static: Learn from still pictures: each clip's last frame, repeated.
+        still_steps: How often a static model is shown a frame when it estimates depth: the clip length.
+        mean_depth: The training set's mean map in metres, which reports give as the baseline.
         *args, **kwargs: See `PredictiveModel`.
     """
 
-    SETTINGS = ("depth_weight", "log_depth", "smoothness", "static")
+    SETTINGS = ("depth_weight", "depth_error", "smoothness", "static", "still_steps", "mean_depth")
 
     def __init__(
         self,
         network: Network,
         *args: Any,
         depth_weight: float = 0.01,
-        log_depth: bool = False,
+        depth_error: str = "metres",
         smoothness: float = 0.1,
         static: bool = False,
+        still_steps: int = 10,
+        mean_depth: ArrayLike | None = None,
         **kwargs: Any,
     ) -> None:
+        if depth_error not in losses.DEPTH_ERRORS:
+            kinds = ", ".join(losses.DEPTH_ERRORS)
+            raise ValueError(f"`depth_error` must be one of {kinds}. Received: {depth_error!r}")
+        if still_steps < 1:
+            raise ValueError(f"`still_steps` must be 1 or more. Received: still_steps={still_steps}")
         super().__init__(network, *args, **kwargs)
-        self.depth_weight, self.log_depth, self.smoothness, self.static = (
-            depth_weight,
-            log_depth,
-            smoothness,
-            static,
-        )
+        self.depth_weight, self.depth_error, self.smoothness = depth_weight, depth_error, smoothness
+        self.static, self.still_steps = static, still_steps
+        self.mean_depth = None if mean_depth is None else np.array(mean_depth, np.float32)
+
+    def get_config(self) -> dict[str, Any]:
+        mean = self.mean_depth
+        return super().get_config() | {
+            "mean_depth": None if mean is None else mean.astype(float).round(2).tolist()
+        }
 
     @staticmethod
     def _wire(
@@ -78,21 +92,30 @@ class DepthModel(PredictiveModel):
             raise ValueError(
                 "This model carries its own loss, for frames and depth. Compile it without `loss`."
             )
-        frames, truth = to_unit_range(x), _metres(y)
-        if self.static:
-            frames = _still(frames)
-            truth = None if truth is None else _still(truth)
-        modes = losses.modes_for(self.level_weights, self.revive) + ["depth"] * (truth is not None)
         with under_xla(bool(self.jit_compile)):
-            outputs = self.network(frames, output_mode=modes, extrap_start_time=self.extrap_start_time)
-        loss = losses.prediction_loss(self.network.cell, self.level_weights, frames, outputs)
-        if truth is not None:
-            depth = losses.depth_loss(outputs["depth"], truth, frames, self.log_depth, self.smoothness)
-            loss += self.depth_weight * depth
+            loss, _ = self.clip_losses(*self.examples(x, y))
         # A Keras loss knows how to average over the clips of every replica.
         return keras.losses.MeanAbsoluteError(dtype="float32")(
             ops.zeros_like(loss)[:, None], loss[:, None], sample_weight
         )
+
+    def examples(self, clips: Tensor, depth: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The frames and the true depth that this model learns from, both with a channel axis."""
+        frames, truth = to_unit_range(clips), _metres(depth)
+        if not self.static:
+            return frames, truth
+        return _still(frames), None if truth is None else _still(truth)
+
+    def clip_losses(self, frames: Tensor, truth: Tensor | None) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss of each clip of `examples`, and the network's outputs."""
+        cell = self.network.cell
+        modes = losses.modes_for(self.level_weights, self.revive) + ["depth"] * (truth is not None)
+        outputs = self.network(frames, output_mode=modes, extrap_start_time=self.extrap_start_time)
+        loss = losses.prediction_loss(cell, self.level_weights, frames, outputs)
+        if truth is not None:
+            settings = self.depth_error, self.smoothness, cell.units()["depth"].sees_frame
+            loss += self.depth_weight * losses.depth_loss(outputs["depth"], truth, frames, *settings)
+        return loss, outputs
 
     def compute_metrics(self, x: Tensor, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Any:
         return super().compute_metrics(x, y if self.output_mode == "error" else None, y_pred, sample_weight)
