@@ -1,4 +1,4 @@
-"""The papers' three scores, for one frame of (height, width, channels) in [0, 1]."""
+"""The papers' scores, for one frame of (height, width, channels) in [0, 1]."""
 
 import math
 
@@ -20,6 +20,11 @@ FORMULAS = {
 def mse(actual: np.ndarray, predicted: np.ndarray) -> float:
     """The mean squared error over pixels and channels."""
     return float(mean_squared_error(*_unit_range(actual, predicted)))
+
+
+def mae(actual: np.ndarray, predicted: np.ndarray) -> float:
+    """The mean absolute error over pixels and channels."""
+    return float(np.abs(np.subtract(*_unit_range(actual, predicted))).mean())
 
 
 def psnr(actual: np.ndarray, predicted: np.ndarray) -> float:

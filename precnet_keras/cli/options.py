@@ -1,8 +1,9 @@
-"""Argument types that several commands share."""
+"""Arguments and argument types that several commands share."""
 
 import argparse
 import math
 import re
+from typing import Any
 
 
 def size(text: str) -> tuple[int, int]:
@@ -36,3 +37,21 @@ def positive(text: str) -> float:
     if not 0 < value < math.inf:
         raise argparse.ArgumentTypeError(f"expected a number above zero, but got {text!r}")
     return value
+
+
+def add_model(parser: argparse.ArgumentParser, default: str | None) -> None:
+    """Add `--model`, which is required unless there is a default."""
+    kinds = "a file, a run folder or a pretrained name" + (" (default: %(default)s)" if default else "")
+    parser.add_argument("--model", default=default, required=default is None, help=kinds)
+
+
+def given(args: argparse.Namespace, names: str) -> dict[str, Any]:
+    """Those of the space-separated `names` that the user set."""
+    return {name: getattr(args, name) for name in names.split() if getattr(args, name) is not None}
+
+
+def add_playback(parser: argparse.ArgumentParser) -> None:
+    """Add the options of a command that runs a model along one recording."""
+    parser.add_argument("--recording", metavar="NAME", help="one of several (default: the first)")
+    parser.add_argument("--size", type=size, metavar="HxW", help="for raw footage (default: the model's)")
+    parser.add_argument("--fps", type=positive, metavar="N", help="for raw footage (default: the model's)")

@@ -22,26 +22,26 @@ def check_units(footage: Footage, models: Mapping[str, PredictiveModel]) -> None
 
 
 def trained_recordings(
-    footage: Footage, models: Mapping[str, PredictiveModel], protocol: Protocol
+    footage: Footage, models: Mapping[str, PredictiveModel], shortest: int
 ) -> dict[str, list[str]]:
-    """For each model, the scored recordings that it was trained on."""
+    """For each model, the recordings of `shortest` frames or more that it was trained on."""
     frames, prints = footage.frames, []
     if isinstance(frames, FrameSet) and any(model.trained_on for model in models.values()):
-        scored = (each for each in frames.recordings if each.stop - each.start >= protocol.length)
+        scored = (each for each in frames.recordings if each.stop - each.start >= shortest)
         prints = [(each.name, frames.fingerprint(each)) for each in scored]
     known = {name: set(model.trained_on) for name, model in models.items()}
     return {name: [recording for recording, mark in prints if mark in known[name]] for name in models}
 
 
-def about_data(
+def about_models(
     footage: Footage,
     models: Mapping[str, PredictiveModel],
-    protocol: Protocol,
     trained: Mapping[str, Sequence[str]],
+    shortest: int,
 ) -> Iterator[str]:
-    """Lines on how the data suits the models and the protocol."""
+    """Lines on how the data suits the models, and on recordings with under `shortest` frames."""
     shown, recordings = footage.frames.format, footage.frames.recordings
-    short = sum(each.stop - each.start < protocol.length for each in recordings)
+    short = sum(each.stop - each.start < shortest for each in recordings)
     for name, model in models.items():
         if seen := trained[name]:
             listed = ", ".join(seen[:3]) + ", ..." * (len(seen) > 3)
@@ -53,7 +53,18 @@ def about_data(
         if fps and shown.fps and abs(shown.fps / fps - 1) > 0.05:
             yield f"{name} was trained at {fps:.4g} fps, but is scored at {shown.fps:.4g} fps."
     if short:
-        yield f"Left out for having under {protocol.length} frames: {short} of {len(recordings)} recordings."
+        yield f"Left out for having under {shortest} frames: {short} of {len(recordings)} recordings."
+
+
+def about_data(
+    footage: Footage,
+    models: Mapping[str, PredictiveModel],
+    protocol: Protocol,
+    trained: Mapping[str, Sequence[str]],
+) -> Iterator[str]:
+    """Lines on how the data suits the models and the protocol."""
+    shown = footage.frames.format
+    yield from about_models(footage, models, trained, protocol.length)
     if min(shown.height, shown.width) < metrics.SSIM_WINDOW:
         yield f"There is no SSIM: its window needs frames of {metrics.SSIM_WINDOW} pixels a side or more."
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from precnet_keras.checkpoints import load_model
 from precnet_keras.data_utils.errors import InputError
@@ -21,24 +22,34 @@ def loaded(model: Model) -> PredictiveModel:
     return model
 
 
-def named_models(models: Models, silence: Sequence[str] = ()) -> dict[str, PredictiveModel]:
-    """The models by distinct names, checked to take the same channels and to have the units in `silence`."""
-    pairs: list[tuple[str, Model]]
-    if isinstance(models, Mapping):
-        pairs = [(str(name), model) for name, model in models.items()]
+def labelled(entrants: Any) -> dict[str, Any]:
+    """One thing to score, a list, or a dict of them, by distinct names. Nothing is loaded."""
+
+    def label(each: Any) -> str:
+        if isinstance(each, str | os.PathLike):
+            return str(each)
+        return getattr(each, "__name__", None) or getattr(each, "name", None) or type(each).__name__
+
+    if isinstance(entrants, Mapping):
+        pairs = [(str(name), each) for name, each in entrants.items()]
     else:
-        listed = models if isinstance(models, Sequence) and not isinstance(models, str) else [models]
-        pairs = [
-            (str(each) if isinstance(each, str | os.PathLike) else loaded(each).name, each) for each in listed
-        ]
+        listed = entrants if isinstance(entrants, Sequence) and not isinstance(entrants, str) else [entrants]
+        pairs = [(label(each), each) for each in listed]
     if not pairs:
         raise InputError("There is no model to score.")
-    named: dict[str, PredictiveModel] = {}
-    for name, model in pairs:
+    named: dict[str, Any] = {}
+    for name, each in pairs:
         while name in named:
             name += f" ({len(named) + 1})"
-        named[name] = loaded(model)
-        units = list_units(named[name])
+        named[name] = each
+    return named
+
+
+def named_models(models: Models, silence: Sequence[str] = ()) -> dict[str, PredictiveModel]:
+    """The models by distinct names, checked to take the same channels and to have the units in `silence`."""
+    named = {name: loaded(model) for name, model in labelled(models).items()}
+    for name, model in named.items():
+        units = list_units(model)
         for unit in silence:
             if unit not in units:
                 raise InputError(f"{name} has no unit {unit!r}. Its units are: {', '.join(units)}.")

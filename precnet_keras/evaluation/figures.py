@@ -17,7 +17,12 @@ from precnet_keras.plots.strips import Row, save_png, strip
 
 def new_paths(folder: str | os.PathLike[str], protocol: Protocol) -> list[Path]:
     """Where the strips, and then any plot, would go, or a refusal if they cannot."""
-    paths = [Path(folder, f"{protocol.name}.png")] + [Path(folder, "horizon.png")] * protocol.by_horizon
+    return unused_paths(folder, [f"{protocol.name}.png"] + ["horizon.png"] * protocol.by_horizon)
+
+
+def unused_paths(folder: str | os.PathLike[str], names: Sequence[str]) -> list[Path]:
+    """The paths of figures of these names, or a refusal if they cannot be written."""
+    paths = [Path(folder, name) for name in names]
     for parent in paths[0].parents:
         if parent.is_file():
             raise InputError(f"{parent} is a file, but figures are written into a folder.")

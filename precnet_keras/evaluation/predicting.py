@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from precnet_keras.data_utils.atomic import refuse_existing
-from precnet_keras.data_utils.clip import Clip, FrameFormat
-from precnet_keras.data_utils.conforming import DEFAULT_FPS
+from precnet_keras.data_utils.clip import FrameFormat
 from precnet_keras.data_utils.errors import InputError
 from precnet_keras.data_utils.opening import read_footage
-from precnet_keras.data_utils.progress import frame_bar, note
+from precnet_keras.data_utils.progress import frame_bar
 from precnet_keras.data_utils.transforms import check_channels
 from precnet_keras.evaluation import scenes, stacks
 from precnet_keras.evaluation.entrants import Model, loaded
+from precnet_keras.evaluation.playing import chosen_clips, playing_rate
 from precnet_keras.evaluation.watching import Moment, watch
 from precnet_keras.plots import movies
 from precnet_keras.plots.strips import save_png
@@ -66,7 +66,7 @@ def write_predictions(
     network = loaded(model)
     shown, found = read_footage(source, like=network.frame_format, size=size, fps=fps)
     check_channels(shown.channels, network.network.cell.channels, source)
-    clips = _chosen(list(found), recording, source, every=suffix in movies.SUFFIXES)
+    clips = chosen_clips(list(found), recording, source, every=suffix in movies.SUFFIXES)
     counts: Counter[bool] = Counter()
 
     def moments() -> Iterator[Moment]:
@@ -80,7 +80,7 @@ def write_predictions(
             raise InputError(f"{source} has no frame from number {start} on. Start earlier.")
 
     if suffix in movies.SUFFIXES:
-        movies.write_movie(path, map(scenes.movie_frame, moments()), play_fps or _rate(clips, source))
+        movies.write_movie(path, map(scenes.movie_frame, moments()), play_fps or playing_rate(clips, source))
     elif suffix in stacks.SUFFIXES:
         stacks.write_stack(path, _in_source_units(moments(), shown))
     else:
@@ -103,26 +103,6 @@ def _check_request(path: Path, steps: int, start: int, frames: int | None) -> No
         raise InputError(
             f"{path} would be {columns} frames wide, but a strip holds {_MOST_COLUMNS}. Write a .gif or .mp4."
         )
-
-
-def _chosen(clips: list[Clip], recording: str | None, source: object, every: bool) -> list[Clip]:
-    names = ", ".join(clip.name for clip in clips[:10]) + ", ..." * (len(clips) > 10)
-    if recording is not None:
-        clips = [clip for clip in clips if clip.name == recording]
-        if not clips:
-            raise InputError(f"{source} has no recording {recording!r}. It has: {names}.")
-    elif len(clips) > 1 and not every:
-        note(f"{source} has {len(clips)} recordings, and this is the first. --recording picks from: {names}.")
-    return clips if every else clips[:1]
-
-
-def _rate(clips: list[Clip], source: object) -> float:
-    rates = list(dict.fromkeys(clip.fps for clip in clips if clip.fps))
-    if not rates:
-        note(f"{source} states no frame rate, so it plays at {DEFAULT_FPS:g} fps. --play-fps sets another.")
-    elif max(rates) > 1.05 * min(rates):
-        note(f"The recordings in {source} differ in rate, and all play at {rates[0]:.4g} fps.")
-    return rates[0] if rates else DEFAULT_FPS
 
 
 def _in_source_units(moments: Iterator[Moment], shown: FrameFormat) -> Iterator[np.ndarray]:

@@ -11,11 +11,10 @@ from precnet_keras.data_utils.clip import FrameFormat
 from precnet_keras.evaluation import figures, tables
 from precnet_keras.evaluation.protocols import SEEN, Protocol
 from precnet_keras.evaluation.scores import NAMES, Example, Scores
-from precnet_keras.plots.lettering import printable
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Report:
+class Report(tables.Page):
     """Scores, and what they were measured on. It prints as a table.
 
     Attributes:
@@ -71,21 +70,11 @@ class Report:
             "notes": self._notes(),
         }
 
-    def to_markdown(self) -> str:
-        """What `print` shows, as Markdown."""
-        heading = "\n".join(map(tables.escaped, self._heading()))
-        footer = "\n".join(f"- {tables.escaped(line)}" for line in self._footer())
-        return "\n\n".join([heading, *map(tables.as_markdown, self._tables()), footer])
-
     def save_figures(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write side-by-side strips, and for `multi-frame` the scores by horizon. Returns their paths."""
         title = f"{self.data}, {self._footage()}" + "".join(f", {unit} silenced" for unit in self.silenced)
         baselines = (self.copy_last, self.flow)
         return figures.save(folder, self.protocol, self.models, baselines, self.paper, self.examples, title)
-
-    def __repr__(self) -> str:
-        heading, footer = ("\n".join(map(printable, lines)) for lines in (self._heading(), self._footer()))
-        return "\n\n".join([heading, *map(tables.as_text, self._tables()), footer])
 
     def _footage(self) -> str:
         shown = self.format

@@ -54,7 +54,7 @@ def evaluate(
     with open_footage(data, leader, size, fps, note) as footage:
         starts = footage.starts(plan)
         caveats.check_units(footage, named)
-        trained = caveats.trained_recordings(footage, named, plan)
+        trained = caveats.trained_recordings(footage, named, plan.length)
         clips = _forecasts(footage, starts, plan, named, silenced)
         sums, examples = _score(footage, starts, plan, clips)
     *scores, copy_last, flow = (
@@ -111,7 +111,7 @@ def _score(
     Flow and SSIM run in threads while the models work on the next clip. Sums are taken in order, so the
     number of threads never changes a result.
     """
-    shown = set(starts[_middles(len(starts), 2 if plan.by_horizon else 5)])
+    shown = set(starts[middles(len(starts), 2 if plan.by_horizon else 5)])
     steps = np.unique(np.linspace(0, plan.horizon, 6).round().astype(int).clip(min=1)) - 1
     examples: dict[int, Example] = {}
 
@@ -141,5 +141,6 @@ def _score(
     return sums, [examples[start] for start in sorted(examples)]
 
 
-def _middles(count: int, parts: int) -> np.ndarray:
+def middles(count: int, parts: int) -> np.ndarray:
+    """The middle of each of `parts` equal stretches of `count` things."""
     return (2 * np.arange(parts) + 1) * count // (2 * parts)

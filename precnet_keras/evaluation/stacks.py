@@ -1,7 +1,8 @@
 """Stream frames of numbers into a `.npy` or a TIFF file."""
 
-import itertools
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,18 +19,29 @@ def write_stack(path: Path, frames: Iterator[np.ndarray]) -> None:
         (_write_npy if path.suffix.lower() == ".npy" else _write_tiff)(draft, frames)
 
 
-def _write_npy(path: Path, frames: Iterator[np.ndarray]) -> None:
-    first = next(frames)
-    header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(first[None]))
+@contextmanager
+def growing_npy(path: Path) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yield a function that adds one array, of the first one's shape and dtype, to a new `.npy` file."""
+    count = 0
     with path.open("wb") as file:
-        # NumPy pads its header so that the first axis can grow in place.
-        np.lib.format.write_array_header_1_0(file, header)
-        count = 0
-        for frame in itertools.chain([first], frames):
-            file.write(frame.tobytes())
+
+        def append(frame: np.ndarray) -> None:
+            nonlocal count
             count += 1
-        file.seek(0)
-        np.lib.format.write_array_header_1_0(file, header | {"shape": (count, *first.shape)})
+            header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(frame[None]))
+            # NumPy pads its header so that the first axis can grow in place.
+            file.seek(0)
+            np.lib.format.write_array_header_1_0(file, header | {"shape": (count, *frame.shape)})
+            file.seek(0, os.SEEK_END)
+            file.write(frame.tobytes())
+
+        yield append
+
+
+def _write_npy(path: Path, frames: Iterator[np.ndarray]) -> None:
+    with growing_npy(path) as append:
+        for frame in frames:
+            append(frame)
 
 
 def _write_tiff(path: Path, frames: Iterator[np.ndarray]) -> None:

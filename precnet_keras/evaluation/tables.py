@@ -58,3 +58,26 @@ def as_markdown(table: Table) -> str:
 def escaped(text: str) -> str:
     """Text that Markdown shows as it is."""
     return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", printable(text))
+
+
+class Page:
+    """A report that prints as a heading, tables and a footer."""
+
+    def to_markdown(self) -> str:
+        """What `print` shows, as Markdown."""
+        heading = "\n".join(map(escaped, self._heading()))
+        footer = "\n".join(f"- {escaped(line)}" for line in self._footer())
+        return "\n\n".join([heading, *map(as_markdown, self._tables()), footer])
+
+    def __repr__(self) -> str:
+        heading, footer = ("\n".join(map(printable, lines)) for lines in (self._heading(), self._footer()))
+        return "\n\n".join([heading, *map(as_text, self._tables()), footer])
+
+    def _heading(self) -> list[str]:
+        raise NotImplementedError
+
+    def _tables(self) -> list[Table]:
+        raise NotImplementedError
+
+    def _footer(self) -> list[str]:
+        raise NotImplementedError

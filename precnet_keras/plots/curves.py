@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -32,10 +33,22 @@ def save_horizon_plot(path: str | os.PathLike[str], curves: Sequence[Curve], tit
         axes.set(xlabel="Frames ahead", ylabel=score)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid(alpha=0.3)
-    # The labels go in afterwards: Matplotlib would read `$...$` as maths and a leading `_` as "leave out".
-    legend = figure.legend(lines, ["."] * len(lines), loc="outside lower center", ncols=3, frameon=False)
-    for text, curve in zip(legend.get_texts(), curves, strict=True):
-        text.set(text=printable(curve.label), parse_math=False)
     figure.suptitle(printable(title), parse_math=False)
+    save_with_legend(
+        figure, path, [(curve.label, line) for curve, line in zip(curves, lines, strict=True)], 3
+    )
+
+
+def save_with_legend(
+    figure: Figure, path: str | os.PathLike[str], entries: Sequence[tuple[str, Artist]], columns: int
+) -> None:
+    """Put one legend below all of a figure's plots, and write it as a PNG."""
+    # The labels go in afterwards: Matplotlib would read `$...$` as maths and a leading `_` as "leave out".
+    labels, artists = zip(*entries, strict=True)
+    legend = figure.legend(
+        artists, ["."] * len(artists), loc="outside lower center", ncols=columns, frameon=False
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=printable(label), parse_math=False)
     with staged(path) as draft:
         figure.savefig(draft, format="png", dpi=110)
