@@ -8,7 +8,7 @@ from precnet_keras.data_utils.errors import InputError
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to train with Adam. The defaults are the PreCNet paper's, for KITTI.
+    """How to train. The defaults are the PreCNet paper's, for KITTI.
 
     Attributes:
         name, description: For messages and listings.
@@ -17,7 +17,9 @@ class Recipe:
         clip_length: Frames in a clip.
         batch_size: Clips in a step, over all devices.
         crop: Train on random (height, width) windows, which shrink to fit small frames. None is whole frames.
+            Depth training keeps the full height, since the decoder reads the row.
         flip: Mirror half of the clips, left to right.
+        exposure: Brighten or darken each clip by up to this many stops, clipping as a camera would.
         extrap_start_time: From this frame of a clip on, the network is fed its own predictions.
         epochs: The length of a run, unless another is asked for.
         steps_per_epoch: Steps between validations.
@@ -27,6 +29,7 @@ class Recipe:
         rate, final_rate: Learning rates.
         turn: The share of the run after which the schedule drops, or peaks.
         adapt_rate: Lower the rates for a model larger than `preset`, and for one that is already trained.
+        muon: Update kernels by Muon. By default, Adam updates everything.
     """
 
     name: str = "custom"
@@ -46,6 +49,8 @@ class Recipe:
     final_rate: float = 1e-4
     turn: float = 0.9
     adapt_rate: bool = False
+    exposure: float | None = None
+    muon: bool = False
 
     def __post_init__(self) -> None:
         def whole(value: object, least: int = 1) -> bool:
@@ -62,6 +67,7 @@ class Recipe:
                 start is None or (whole(start, 2) and start < self.clip_length),
                 f"2 or more, and below the clip length of {self.clip_length}",
             ),
+            ("exposure", 0 <= (self.exposure or 0) <= 16, "from 0 to 16 stops"),
             ("init", self.init in ("paper", "safe"), "'paper' or 'safe'"),
             ("schedule", self.schedule in ("step", "one_cycle"), "'step' or 'one_cycle'"),
             ("rate", 0 < self.rate < math.inf, "above zero"),
@@ -94,21 +100,22 @@ _CPU = Recipe(
     turn=0.15,
     adapt_rate=True,
 )
+_ACCELERATOR = Recipe(
+    "accelerator",
+    "The full model, for hours on a GPU or TPU",
+    init="safe",
+    crop=(128, 160),
+    flip=True,
+    epochs=100,
+    steps_per_epoch=250,
+    schedule="one_cycle",
+    final_rate=1e-5,
+    turn=0.05,
+    adapt_rate=True,
+)
 _ALL = (
     _CPU,
-    Recipe(
-        "accelerator",
-        "The full model, for hours on a GPU or TPU",
-        init="safe",
-        crop=(128, 160),
-        flip=True,
-        epochs=100,
-        steps_per_epoch=250,
-        schedule="one_cycle",
-        final_rate=1e-5,
-        turn=0.05,
-        adapt_rate=True,
-    ),
+    _ACCELERATOR,
     replace(
         _CPU,
         name="multi_step",
@@ -116,6 +123,32 @@ _ALL = (
         clip_length=10,
         extrap_start_time=5,
         epochs=4,
+    ),
+    Recipe(
+        "depth_cpu",
+        "Short clips with depth, for minutes on a CPU",
+        preset="preludenet_tiny",
+        init="safe",
+        clip_length=6,
+        batch_size=2,
+        crop=(128, 104),
+        flip=True,
+        epochs=10,
+        steps_per_epoch=500,
+        validation_clips=48,
+        schedule="one_cycle",
+        rate=4e-3,
+        final_rate=4e-5,
+        turn=0.05,
+        adapt_rate=True,
+        muon=True,
+    ),
+    replace(
+        _ACCELERATOR,
+        name="depth_accelerator",
+        description="The full PreludeNet, for hours on a GPU or TPU",
+        preset="preludenet",
+        crop=(128, 418),
     ),
     Recipe("kitti", "The PreCNet paper on KITTI"),
     Recipe("bdd_41k", "The PreCNet paper on 41K frames of BDD100K"),
@@ -128,6 +161,15 @@ _ALL = (
         clip_length=15,
         extrap_start_time=10,
         epochs=150,
+        turn=0.5,
+    ),
+    Recipe(
+        "preludenet_kitti",
+        "The PreludeNet paper on KITTI, and on the simulator after it",
+        preset="preludenet",
+        batch_size=1,
+        epochs=150,
+        steps_per_epoch=250,
         turn=0.5,
     ),
 )

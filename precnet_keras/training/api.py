@@ -14,16 +14,14 @@ from precnet_keras.data_utils.errors import InputError
 from precnet_keras.models import PredictiveModel
 from precnet_keras.recipes import Recipe
 from precnet_keras.training import choices
-from precnet_keras.training.batches import Batches
-from precnet_keras.training.fitting import Fitter, as_trained
 from precnet_keras.training.footage import Data, open_footage
 from precnet_keras.training.job import Job
 from precnet_keras.training.pacing import steps_in
+from precnet_keras.training.parts import assemble
 from precnet_keras.training.records import require_tensorboard
 from precnet_keras.training.run import Run
 from precnet_keras.training.settings import describe_model, describe_recipe
 from precnet_keras.training.strategies import choose_hardware
-from precnet_keras.training.validation import FrameScores, Validation
 
 
 def _say(line: str) -> None:
@@ -58,7 +56,8 @@ def train(
         data: A `FrameSet`, an `X_*.hkl` file, a folder of sets, or raw footage. Any path may be an address.
         preset: A name in `PRESETS`, or a model to train a copy of. By default, the recipe's preset.
         init: A trained model to fine-tune, as `load_model` takes it.
-        recipe: A name in `RECIPES`, or a `Recipe`. By default `cpu` or `accelerator`, to suit the machine.
+        recipe: A name in `RECIPES`, or a `Recipe`. By default `cpu` or `accelerator`, to suit the machine,
+            or for a PreludeNet `depth_cpu` or `depth_accelerator`.
         val: Validation data. By default the folder's `val` set, or else the tail of every recording.
         steps, epochs, minutes: The length of the run; give at most one. By default, the recipe's epochs.
         seed: Fixes the first weights, the order of the clips, and their crops and flips.
@@ -67,7 +66,8 @@ def train(
         size, fps: What raw footage is brought to.
         tensorboard: Also log to `out/tensorboard`.
         report: Gets each line of the run's account of itself.
-        **changes: Fields of the recipe to change, such as `batch_size=8`.
+        **changes: Fields of the recipe to change, such as `batch_size=8`. For a PreludeNet, also
+            `depth_delayed`, `frames_at_once`, `static` and `depth_error`.
     """
     began = time.monotonic()
     _check_numbers(steps, epochs, minutes, seed)
@@ -75,8 +75,12 @@ def train(
         require_tensorboard()
     hardware = choose_hardware(strategy)
     report = report if hardware.worker == 0 else lambda _: None
-    chosen = choices.choose_recipe(recipe, changes, hardware)
-    start = choices.choose_start(preset, init, chosen)
+    variant = {name: changes.pop(name) for name in choices.DEPTH_OPTIONS if name in changes}
+    start = choices.choose_start(preset, init)
+    depth = bool(variant) if start is None else choices.has_depth(start)
+    chosen = choices.choose_recipe(recipe, changes, hardware, depth)
+    start = chosen.preset if start is None else start
+    choices.check_variant(start, variant)
     given = isinstance(start, PredictiveModel)
     name = start if isinstance(start, str) else start.name
     title = chosen.name + (f" (changed: {', '.join(changes)})" if changes else "")
@@ -89,14 +93,9 @@ def train(
             like = start.frame_format or FrameFormat(channels=start.network.cell.channels)
         training, held_out = open_footage(stack, data, val, chosen.clip_length, like, size, fps)
         with hardware.scope():
-            model = choices.make_model(start, chosen, training.frames.format.channels, seed)
-            model.frame_format = training.frames.format
-            chosen = choices.suit_rate(chosen, model, trained=bool(init or model.trained_on))
-            variant = as_trained(model, chosen)
-            measure = FrameScores(variant)
-        fitter = Fitter(variant, Batches(training, chosen, seed), hardware)
-        measure.jit_compile = variant.jit_compile
-        validation = Validation(measure, held_out, chosen, hardware)
+            model = choices.make_model(start, chosen, training.frames.format.channels, seed, variant)
+        chosen = choices.suit_rate(chosen, model, trained=bool(init or model.trained_on))
+        fitter, validation = assemble(model, training, held_out, chosen, seed, hardware, report)
 
         steps = None if minutes else steps or (epochs or chosen.epochs) * chosen.steps_per_epoch
         settings = {

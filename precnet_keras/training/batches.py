@@ -11,6 +11,7 @@ from precnet_keras.recipes import Recipe
 from precnet_keras.training.footage import Footage
 
 _ORDER, _AUGMENTATION = 0, 1
+_GAMMA = 2.2
 
 
 class Batches:
@@ -22,6 +23,7 @@ class Batches:
 
     def __init__(self, footage: Footage, recipe: Recipe, seed: int) -> None:
         self.frames, self.recipe, self.seed = footage.frames, recipe, seed
+        self.crop = recipe.crop
         self._starts = clip_starts(footage.stretches, recipe.clip_length)
         self._order = functools.lru_cache(maxsize=2)(self._shuffled)
 
@@ -38,12 +40,21 @@ class Batches:
 
     def example(self, start: int, random: np.random.Generator) -> Any:
         """The clip that begins at frame `start`. A subclass may return it in a tuple with its targets."""
-        return self.frames.read(start, start + self.recipe.clip_length)[self.window(random)]
+        return self.exposed(
+            self.frames.read(start, start + self.recipe.clip_length)[self.window(random)], random
+        )
+
+    def exposed(self, clip: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """The clip as if all of it had been shot at another exposure."""
+        if not self.recipe.exposure:
+            return clip
+        stops = random.uniform(-self.recipe.exposure, self.recipe.exposure)
+        return np.minimum(clip * np.float32(2 ** (stops / _GAMMA)), np.float32(1))
 
     def window(self, random: np.random.Generator) -> tuple[slice, slice, np.ndarray]:
         """An index that crops and flips any (time, height, width, ...) array of the frames' size."""
         whole = self.frames.format.height, self.frames.format.width
-        height, width = map(min, whole, self.recipe.crop or whole)
+        height, width = map(min, whole, self.crop or whole)
         top, left = random.integers(whole[0] - height + 1), random.integers(whole[1] - width + 1)
         columns = np.arange(left, left + width)
         flipped = self.recipe.flip and random.random() < 0.5

@@ -11,7 +11,7 @@ import keras
 from precnet_keras import remote
 from precnet_keras.checkpoints import load_model
 from precnet_keras.data_utils.errors import InputError
-from precnet_keras.models import PredictiveModel, build_model
+from precnet_keras.models import DepthModel, PredictiveModel, build_model
 from precnet_keras.presets import PRESETS
 from precnet_keras.recipes import RECIPES, Recipe
 from precnet_keras.training.hardware import Hardware
@@ -19,11 +19,17 @@ from precnet_keras.training.hardware import Hardware
 _FINE_TUNING = 0.2
 """The share of an adaptable recipe's rate that a trained model gets."""
 
+NETWORK_OPTIONS = ("depth_delayed", "frames_at_once")
+DEPTH_OPTIONS = (*NETWORK_OPTIONS, "static", "depth_error")
+"""The arguments of `train` that pick a variant of PreludeNet."""
 
-def choose_recipe(asked: str | Recipe | None, changes: Mapping[str, Any], hardware: Hardware) -> Recipe:
-    """The recipe with the user's changes. The default one suits the hardware."""
+
+def choose_recipe(
+    asked: str | Recipe | None, changes: Mapping[str, Any], hardware: Hardware, depth: bool = False
+) -> Recipe:
+    """The recipe with the user's changes. The default one suits the hardware, and a model of `depth`."""
     if asked is None:
-        recipe = RECIPES["cpu" if hardware.kind == "cpu" else "accelerator"]
+        recipe = RECIPES[f"{'depth_' * depth}{'cpu' if hardware.kind == 'cpu' else 'accelerator'}"]
         rounds = math.ceil(recipe.batch_size / hardware.replicas)
         recipe = dataclasses.replace(recipe, batch_size=rounds * hardware.replicas)
     elif isinstance(asked, Recipe):
@@ -46,14 +52,11 @@ def choose_recipe(asked: str | Recipe | None, changes: Mapping[str, Any], hardwa
 
 
 def choose_start(
-    preset: str | PredictiveModel | None, init: str | os.PathLike[str] | None, recipe: Recipe
-) -> str | PredictiveModel:
-    """The name of the preset to build, or the model to start from."""
+    preset: str | PredictiveModel | None, init: str | os.PathLike[str] | None
+) -> str | PredictiveModel | None:
+    """The name of the preset to build, or the model to start from. None leaves it to the recipe."""
     if init is None:
-        start = recipe.preset if preset is None else preset
-        if not isinstance(start, PredictiveModel) and start not in PRESETS:
-            raise InputError(f"There is no preset {start!r}. The presets are: {', '.join(PRESETS)}.")
-        return start
+        return preset
     if preset is not None:
         raise InputError(f"{init} has its own architecture, so give --init or --preset, not both.")
     if remote.is_remote(init) and not str(init).lower().endswith((".keras", ".h5")):
@@ -61,14 +64,42 @@ def choose_start(
     return load_model(remote.localise(init))
 
 
-def make_model(start: str | PredictiveModel, recipe: Recipe, channels: int, seed: int) -> PredictiveModel:
+def has_depth(start: str | PredictiveModel) -> bool:
+    """Whether a preset or a model can learn depth."""
+    if isinstance(start, PredictiveModel):
+        return isinstance(start, DepthModel)
+    if start not in PRESETS:
+        raise InputError(f"There is no preset {start!r}. The presets are: {', '.join(PRESETS)}.")
+    return PRESETS[start].network == "PreludeNet"
+
+
+def check_variant(start: str | PredictiveModel, variant: Mapping[str, Any]) -> None:
+    """Refuse `DEPTH_OPTIONS` that do not suit the start."""
+    name = start if isinstance(start, str) else start.name
+    if not has_depth(start) and variant:
+        raise InputError(
+            f"--{next(iter(variant)).replace('_', '-')} is for a PreludeNet, but this is {name}."
+        )
+    asked = variant.get("frames_at_once")
+    if (
+        asked
+        and not isinstance(start, str)
+        and (own := start.network.architecture["frames_at_once"]) != asked
+    ):
+        raise InputError(f"The weights of {name} are for --frames-at-once {own}.")
+
+
+def make_model(
+    start: str | PredictiveModel, recipe: Recipe, channels: int, seed: int, variant: Mapping[str, Any]
+) -> PredictiveModel:
     """A model of our own, whose variables belong to the scope that this is called in."""
     keras.utils.set_random_seed(seed)
     if isinstance(start, str):
-        return build_model(start, channels=channels, init=recipe.init)
-    model = type(start).from_config(
-        start.get_config() | {"output_mode": "prediction", "extrap_start_time": None}
-    )
+        return build_model(start, channels=channels, init=recipe.init, **variant)
+    config = start.get_config() | {"output_mode": "prediction", "extrap_start_time": None}
+    for name, value in variant.items():
+        (config["network"]["config"] if name in NETWORK_OPTIONS else config)[name] = value
+    model = type(start).from_config(config)
     model.set_weights(start.get_weights())
     for ours, theirs in zip(model.weights, start.weights, strict=True):
         ours.trainable = theirs.trainable

@@ -11,11 +11,11 @@ from precnet_keras.models import PredictiveModel
 from precnet_keras.recipes import Recipe
 from precnet_keras.training.batches import Batches
 from precnet_keras.training.hardware import Hardware
-from precnet_keras.training.schedule import scheduled_adam
+from precnet_keras.training.schedule import scheduled_optimizer
 
 
 def as_trained(model: PredictiveModel, recipe: Recipe) -> PredictiveModel:
-    """The variant that a recipe fits. The model itself stays uncompiled, so that it saves without Adam."""
+    """The variant that a recipe fits. The model itself stays uncompiled, so that it saves small."""
     changes: dict[str, Any] = {"revive": model.revive and recipe.init == "safe"}
     if recipe.extrap_start_time:
         # Only the pixel error is against the true frames; the higher ones would reward agreeing with itself.
@@ -29,10 +29,13 @@ class Fitter:
     def __init__(self, model: keras.Model, batches: Batches, hardware: Hardware) -> None:
         self.model, self.batches, self.hardware = model, batches, hardware
         with hardware.scope():
-            adam, self._length = scheduled_adam(batches.recipe)
-            model.compile(optimizer=adam, **hardware.compile_arguments)
-            adam.build(model.trainable_variables)
-        self._variables = [*model.weights, *(each for each in adam.variables if each is not self._length)]
+            optimizer, self._length = scheduled_optimizer(batches.recipe)
+            model.compile(optimizer=optimizer, **hardware.compile_arguments)
+            optimizer.build(model.trainable_variables)
+        self._variables = [
+            *model.weights,
+            *(each for each in optimizer.variables if each is not self._length),
+        ]
 
     def plan(self, steps: int) -> None:
         """Stretch the schedule over this many steps."""

@@ -79,7 +79,8 @@ def _check(values: list, progress: Progress) -> None:
 
 def _epoch_line(progress: Progress, steps: int) -> str:
     epoch = progress.history[-1]
+    measure, ours, theirs, label, _ = epoch.contest
     return (
-        f"Step {epoch.step:,}/{steps:,}: loss {epoch.loss:.4g}, validation MSE {epoch.val_mse:.4g} "
-        f"(copy-last {epoch.copy_last_mse:.4g}){', best so far' * (epoch is progress.best)}"
+        f"Step {epoch.step:,}/{steps:,}: loss {epoch.loss:.4g}, validation {measure} {ours:.4g} "
+        f"({label} {theirs:.4g}){', best so far' * (epoch is progress.best)}"
     )

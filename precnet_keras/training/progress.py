@@ -12,8 +12,21 @@ import numpy as np
 from precnet_keras.data_utils.errors import InputError
 
 
+class Contest(NamedTuple):
+    """A validation score, that of its baseline, and a short and a long name for the baseline."""
+
+    measure: str
+    ours: float
+    theirs: float
+    label: str
+    baseline: str
+
+
 class Epoch(NamedTuple):
-    """One validation, and the training since the one before. `seconds` count from the run's first step."""
+    """One validation, and the training since the one before. `seconds` count from the run's first step.
+
+    Only a run that learns depth has the last two: Abs Rel, and that of the training set's mean depth.
+    """
 
     step: int
     seconds: float
@@ -22,6 +35,19 @@ class Epoch(NamedTuple):
     val_loss: float
     val_mse: float
     copy_last_mse: float
+    val_abs_rel: float | None = None
+    mean_abs_rel: float | None = None
+
+    def known(self) -> dict[str, float]:
+        """The fields that this run has."""
+        return {name: value for name, value in self._asdict().items() if value is not None}
+
+    @property
+    def contest(self) -> "Contest":
+        """The score that picks the run's model."""
+        if self.val_abs_rel is None or self.mean_abs_rel is None:
+            return Contest("MSE", self.val_mse, self.copy_last_mse, "copy-last", "copying the last frame")
+        return Contest("Abs Rel", self.val_abs_rel, self.mean_abs_rel, "mean depth", "the mean depth")
 
 
 @dataclass
@@ -40,7 +66,7 @@ class Progress:
     @property
     def best(self) -> Epoch | None:
         """The epoch whose model is kept."""
-        return min(self.history, key=lambda epoch: epoch.val_mse, default=None)
+        return min(self.history, key=lambda epoch: epoch.contest.ours, default=None)
 
 
 def pack(progress: Progress, state: list[np.ndarray]) -> bytes:

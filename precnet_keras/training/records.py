@@ -41,8 +41,11 @@ class Records:
                 self.model.trained_on = self._fingerprints
                 self.folder.write(MODEL, self.model.save)
             rows = [
-                Epoch._fields,
-                *([str(row.step), *(f"{x:.6g}" for x in row[1:])] for row in progress.history),
+                list(best.known()),
+                *(
+                    [str(row.step), *(f"{x:.6g}" for x in row[1 : len(row.known())])]
+                    for row in progress.history
+                ),
             ]
             self.folder.write("log.csv", "".join(f"{','.join(row)}\n" for row in rows).encode())
             if last or time.monotonic() - self._plotted > _PLOT_SECONDS:
@@ -69,7 +72,7 @@ class Records:
         return Writer(str(self.folder.path / "tensorboard"))
 
     def _add_to_tensorboard(self, epoch: Epoch) -> None:
-        for name, value in list(epoch._asdict().items())[2:]:
+        for name, value in list(epoch.known().items())[2:]:
             self._board.add_scalar(name, value, epoch.step)
         self._board.flush()
         for events in (self.folder.path / "tensorboard").iterdir():

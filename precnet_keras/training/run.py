@@ -35,12 +35,16 @@ class Run:
         return self.best.val_mse < self.best.copy_last_mse
 
     def __str__(self) -> str:
-        ours, copy = self.best.val_mse, self.best.copy_last_mse
+        measure, ours, theirs, _, baseline = self.best.contest
         line = f"{self.folder}/{MODEL}, from step {self.best.step:,},"
-        scores = f"validation MSE {ours:.4g} against {copy:.4g}"
-        if self.beats_copying:
-            return f"{line} beats copying the last frame: {scores} ({ours / copy:.2f} times)."
-        advice = (
-            "Train for longer, or on footage with more motion." if copy else "Those clips hold no motion."
-        )
-        return f"{line} does NOT beat copying the last frame: {scores}. {advice}"
+        scores = f"validation {measure} {ours:.4g} against {theirs:.4g}"
+        if ours < theirs:
+            return f"{line} beats {baseline}: {scores} ({ours / theirs:.2f} times)."
+        advice = "Train for longer, or on more scenes."
+        if self.best.val_abs_rel is None:
+            advice = (
+                "Train for longer, or on footage with more motion."
+                if theirs
+                else "Those clips hold no motion."
+            )
+        return f"{line} does NOT beat {baseline}: {scores}. {advice}"

@@ -1,4 +1,4 @@
-"""Adam on a recipe's schedule."""
+"""The optimiser on a recipe's schedule."""
 
 import math
 
@@ -7,6 +7,7 @@ from keras import ops
 
 from precnet_keras.layers.gates import Tensor
 from precnet_keras.recipes import Recipe
+from precnet_keras.training.muon import KernelMuon
 
 
 def rate_at(recipe: Recipe, step: Tensor, steps: Tensor) -> Tensor:
@@ -31,12 +32,16 @@ class _Schedule(keras.optimizers.schedules.LearningRateSchedule):
         return rate_at(self.recipe, step, self.steps)
 
 
-def scheduled_adam(recipe: Recipe) -> tuple[keras.optimizers.Adam, keras.Variable]:
+def scheduled_optimizer(recipe: Recipe) -> tuple[keras.Optimizer, keras.Variable]:
     """The optimiser, and its variable for the length of the run.
 
     The length is a variable so that it can be set after a few steps have been timed, without compiling again.
     """
     schedule = _Schedule(recipe)
-    adam = keras.optimizers.Adam(schedule)
-    schedule.steps = adam.add_variable((), "ones", dtype="float32", name="steps")
-    return adam, schedule.steps
+    if recipe.muon:
+        plain = {"weight_decay": None, "adam_weight_decay": None}
+        optimizer = KernelMuon(schedule, momentum=0.9, rms_rate=0.3, **plain)
+    else:
+        optimizer = keras.optimizers.Adam(schedule)
+    schedule.steps = optimizer.add_variable((), "ones", dtype="float32", name="steps")
+    return optimizer, schedule.steps

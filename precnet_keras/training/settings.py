@@ -14,6 +14,7 @@ from precnet_keras import __version__
 from precnet_keras.data_utils.errors import InputError
 from precnet_keras.models import PredictiveModel
 from precnet_keras.recipes import Recipe
+from precnet_keras.training.choices import NETWORK_OPTIONS
 
 FORMAT_VERSION = 1
 
@@ -28,13 +29,16 @@ def describe_model(model: PredictiveModel, given: bool) -> dict[str, Any]:
         "parameters": model.count_params(),
         "level_weights": model.level_weights,
         "initial_weights": digest.hexdigest() if given else None,
+        **{name: getattr(model, name) for name in model.SETTINGS if name != "mean_depth"},
+        **{name: value for name, value in model.network.architecture.items() if name in NETWORK_OPTIONS},
     }
 
 
 def describe_recipe(recipe: Recipe) -> dict[str, Any]:
     """The parts of a recipe that still matter once the model, the rate and the length are chosen."""
     settled = ("name", "description", "preset", "epochs", "adapt_rate")
-    return {key: value for key, value in dataclasses.asdict(recipe).items() if key not in settled}
+    kept = {key: value for key, value in dataclasses.asdict(recipe).items() if key not in settled}
+    return kept | {"muon": recipe.muon or None}  # A setting that an older run lacks reads as None.
 
 
 def encode(settings: dict[str, Any], steps: int, about: dict[str, Any]) -> bytes:

@@ -36,13 +36,14 @@ class FrameScores(keras.Model):
         with under_xla(bool(self.jit_compile)):
             outputs = self.network(clips, output_mode=modes, extrap_start_time=self.start)
         loss = prediction_loss(self.network.cell, self.level_weights, clips, outputs)
+        return ops.stack([loss, *self.squared_errors(clips, outputs["prediction"])], axis=1)
+
+    def squared_errors(self, clips: Tensor, predicted: Tensor) -> list[Tensor]:
+        """Each clip's MSE, and that of copying."""
         first = self.start or min(2, clips.shape[1] - 1)
         copied = clips[:, first - 1 : first if self.start else -1]
-        errors = [
-            ops.mean(ops.square(guess - clips[:, first:]), axis=(1, 2, 3, 4))
-            for guess in (outputs["prediction"][:, first:], copied)
-        ]
-        return ops.stack([loss, *errors], axis=1)
+        guesses = predicted[:, first:], copied
+        return [ops.mean(ops.square(guess - clips[:, first:]), axis=(1, 2, 3, 4)) for guess in guesses]
 
 
 class Validation:
@@ -58,12 +59,16 @@ class Validation:
         if recipe.crop:  # A step costs the same on large frames, so validation must too.
             area = self.frames.format.height * self.frames.format.width
             count = math.ceil(count * min(1, FrameFormat.height * FrameFormat.width / area))
-        starts = clip_starts(footage.stretches, recipe.clip_length, "unique")
+        starts = self.usable(clip_starts(footage.stretches, recipe.clip_length, "unique"))
         if len(starts) < count:
-            starts = clip_starts(footage.stretches, recipe.clip_length, "all")
+            starts = self.usable(clip_starts(footage.stretches, recipe.clip_length, "all"))
         self.starts = np.sort(np.random.default_rng(0).choice(starts, min(count, len(starts)), replace=False))
         self.rounds = math.ceil(len(self.starts) / hardware.replicas)
         self._predict = hardware.predictor(measure)
+
+    def usable(self, starts: np.ndarray) -> np.ndarray:
+        """Those of the clips that can be scored."""
+        return starts
 
     def example(self, start: int) -> Any:
         """What `measure` takes for the clip that begins at frame `start`."""

@@ -11,7 +11,8 @@ from precnet_keras.presets import PRESETS
 from precnet_keras.recipes import RECIPES
 
 _GIVEN = "preset init recipe val steps epochs minutes seed strategy size fps tensorboard"
-_CHANGES = "batch_size rate clip_length crop steps_per_epoch extrap_start_time"
+_CHANGES = "batch_size rate clip_length crop steps_per_epoch extrap_start_time exposure"
+_VARIANT = "depth_delayed frames_at_once static depth_error"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +48,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="feed it its own predictions from frame N",
     )
+    add("--exposure", type=options.positive, metavar="STOPS", help="vary each clip's exposure this far")
+
+    add = parser.add_argument_group("variants of PreludeNet").add_argument
+    switch = argparse.BooleanOptionalAction
+    add("--depth-delayed", action=switch, help="give a frame's depth after seeing it, not before")
+    add("--static", action=switch, help="learn from single frames, repeated")
+    add("--frames-at-once", type=options.count, metavar="N", help="feed it the last N frames at each step")
+    add("--depth-error", choices=("metres", "relative", "log"), help="the loss (default: the model's)")
 
     add = parser.add_argument_group("raw footage").add_argument
     add("--size", type=options.size, metavar="HxW", help="frame size (default: 128x160, or that of --init)")
@@ -57,5 +66,4 @@ def run(args: argparse.Namespace) -> None:
     quiet.load_keras()
     from precnet_keras.training import train
 
-    given = {name: getattr(args, name) for name in f"{_GIVEN} {_CHANGES}".split()}
-    train(args.data, args.out, **{name: value for name, value in given.items() if value is not None})
+    train(args.data, args.out, **options.given(args, f"{_GIVEN} {_CHANGES} {_VARIANT}"))
