@@ -1,4 +1,4 @@
-"""The programs that the benchmark times. Each runs in a process of its own, and imports only what it needs."""
+"""The programs that the benchmark times. Each runs in its own process, and imports only what it needs."""
 
 import tempfile
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class Case(NamedTuple):
 
     @property
     def steps(self) -> int:
-        """Training steps in one call. Several short ones share the tenth of a second that `fit` takes to set up."""
+        """Training steps in one call. Short ones share the tenth of a second that `fit` takes to start."""
         return 4 // self.batch if self.task == "train" and self.preset != "precnet" else 1
 
     def clips(self) -> np.ndarray:

@@ -63,21 +63,16 @@ def curvature(x: Tensor, axis: int) -> Tensor:
 
 
 def smooth(x: Tensor) -> Tensor:
-    """A 3x3 binomial blur."""
-    x = x + 0.25 * curvature(x, 1)
-    return x + 0.25 * curvature(x, 2)
+    """A 3x3 box blur."""
+    return ops.average_pool(x, 3, 1, padding="same", data_format="channels_last")
 
 
 def _halve(x: Tensor) -> Tensor:
     return ops.average_pool(x, 2, 2, data_format="channels_last")
 
 
-def _box(x: Tensor) -> Tensor:
-    return ops.average_pool(x, 3, 1, padding="same", data_format="channels_last")
-
-
 def _double(x: Tensor) -> Tensor:
-    """Bilinear upsampling."""
+    """Smooth upsampling."""
     return smooth(upsample(x))
 
 
@@ -94,14 +89,14 @@ def _refine(now: Tensor, before: Tensor, coarse: Tensor) -> Tensor:
     weight = ops.cast(inside, "float32") / (_CONTRAST**2 + dy * dy + dx * dx + error * error)
     target = dy * flow[..., :1] + dx * flow[..., 1:] - error
     terms = ops.concatenate([dy * dy, dy * dx, dx * dx, dy * target, dx * target], axis=-1)
-    yy, yx, xx, y, x = ops.split(_box(_box(_halve(weight * terms))), 5, axis=-1)
-    near = _STIFFNESS * _box(coarse)
+    yy, yx, xx, y, x = ops.split(smooth(smooth(_halve(weight * terms))), 5, axis=-1)
+    near = _STIFFNESS * smooth(coarse)
     yy, xx, y, x = yy + _STIFFNESS, xx + _STIFFNESS, y + near[..., :1], x + near[..., 1:]
     return ops.concatenate([xx * y - yx * x, yy * x - yx * y], axis=-1) / (yy * xx - yx * yx)
 
 
 def estimate(now: Tensor, before: Tensor) -> Tensor:
-    """The flow that warps the grey image `before` into `now`. It follows about 20 pixels, and has no gradient."""
+    """The flow that warps the grey image `before` into `now`. It has no gradient."""
     _, height, width, _ = ops.shape(now)
     pyramid = [pad_to_multiple(ops.stop_gradient(ops.concatenate([now, before], axis=-1)), 2 ** len(_ROUNDS))]
     for _ in _ROUNDS[1:]:

@@ -136,7 +136,7 @@ class PreCNetMotionCell(PreCNetCell):
 
 @keras.saving.register_keras_serializable(package="precnet_keras")
 class PreCNetMotion(Network):
-    """PreCNet's hierarchy and two phases, with a bottom level that moves the last frame along a predicted flow.
+    """PreCNet's hierarchy and two phases, whose bottom level moves the last frame along a predicted flow.
 
     The bottom-up phase measures flow by Lucas-Kanade. The top-down phase carries that flow on, adds the
     camera's predicted sway, and lets the representations adjust the flow, the sharpness and the brightness.

@@ -18,7 +18,7 @@ _HIDDEN = 48
 
 
 def common_shift(change: Tensor, weight: Tensor) -> Tensor:
-    """The part of a change in flow that the whole picture shares, as (batch, 1, 1, 2). Outliers count little."""
+    """What the whole picture shares of a change in flow, as (batch, 1, 1, 2). Outliers count little."""
     trust = weight
     for _ in range(3):
         total = ops.sum(trust, axis=(1, 2), keepdims=True) + 1e-6

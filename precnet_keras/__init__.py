@@ -7,7 +7,11 @@ import wrapt
 
 if TYPE_CHECKING:
     from precnet_keras.checkpoints import load_model as load_model
+    from precnet_keras.depth import DepthStream as DepthStream
+    from precnet_keras.depth import estimate_depth as estimate_depth
     from precnet_keras.evaluation import evaluate as evaluate
+    from precnet_keras.evaluation.surprise import surprise as surprise
+    from precnet_keras.exporting import export as export
     from precnet_keras.inference import Stream as Stream
     from precnet_keras.inference import forecast as forecast
     from precnet_keras.models import PredictiveModel as PredictiveModel
@@ -32,6 +36,10 @@ _HOMES = {
     "load_model": "checkpoints",
     "probe": "probing",
     "train": "training",
+    "estimate_depth": "depth",
+    "DepthStream": "depth",
+    "export": "exporting",
+    "surprise": "evaluation.surprise",
 }
 __all__ = list(_HOMES)
 

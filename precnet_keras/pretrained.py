@@ -31,7 +31,9 @@ PUBLISHED = {
         "model_data_bdd_large/precnet_bdd100k_model.10000.h5", "5748cf1165c171429711f9917a654bdb4f9f9d41"
     ),
 }
-NAMES = (*PUBLISHED,)
+#: Our own, inside the package.
+PACKAGED = DEFAULT, DEPTH = "precnet_motion", "preludenet_tiny"
+NAMES = (*PACKAGED, *PUBLISHED)
 #: The rate of the footage that the authors trained on. Their files do not record it.
 PUBLISHED_FPS = 10.0
 
@@ -42,7 +44,9 @@ def cache_folder() -> Path:
 
 
 def locate(name: str, convert: Callable[[Path, Path, float], object]) -> Path:
-    """The `.keras` file of a named model. The first call downloads the authors' file and converts it."""
+    """The `.keras` file of a named model. One of the authors' is first downloaded and converted."""
+    if name in PACKAGED:
+        return Path(__file__).parent / "weights" / f"{name}.keras"
     cached = cache_folder() / f"{name}.keras"
     if cached.is_file():
         return cached

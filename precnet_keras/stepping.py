@@ -14,6 +14,7 @@ from precnet_keras.layers.cell import Cell
 from precnet_keras.layers.convolution import under_xla
 from precnet_keras.layers.rollout import Readout, Rollout
 from precnet_keras.models import PredictiveModel
+from precnet_keras.models.tuning import xla_pays
 
 
 def as_frames(frames: ArrayLike, model: PredictiveModel, axes: str) -> np.ndarray:
@@ -66,7 +67,7 @@ class Stepper:
         self._clamps = {
             name: ops.convert_to_tensor(value, "float32") for name, value in (clamps or {}).items()
         }
-        with under_xla(True):
+        with under_xla(xla_pays(model.network)):
             self._kernels = Rollout(cell, readouts, self._clamps).kernels()
         self._start, self._step = _programs(cell, tuple(readouts.items()))
         self._state = None

@@ -148,7 +148,7 @@ class PredictiveModel(keras.Model):
         steps: Any = None,
         callbacks: Any = None,
     ) -> Any:
-        """As in Keras. On a CPU, an array goes through in the pieces that are fastest, `batch_size` at most."""
+        """As in Keras. On a CPU, an array goes through in the fastest pieces, of `batch_size` at most."""
         plain = isinstance(x, np.ndarray) and x.ndim == 5 and x.size and steps is None and not callbacks
         if plain and tuning.alone_on_cpu(self):
             return tuning.predict_in_pieces(self, x, batch_size, verbose)

@@ -10,22 +10,14 @@ from pathlib import Path
 from precnet_keras.cli import options, quiet
 from precnet_keras.data_utils.atomic import refuse_existing
 from precnet_keras.data_utils.errors import InputError
-
-DEFAULT_MODEL: str | None = None
-"""What `--model` means when it is left out. With None, it is required."""
+from precnet_keras.pretrained import DEFAULT
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", type=Path, metavar="SOURCE", help="a prepared set, or any footage that `prepare` accepts")
     add("--out", required=True, type=Path, metavar="FILE")
-    add(
-        "--model",
-        default=DEFAULT_MODEL,
-        required=DEFAULT_MODEL is None,
-        help="a file, a run folder or a pretrained name"
-        + (" (default: %(default)s)" if DEFAULT_MODEL else ""),
-    )
+    options.add_model(parser, DEFAULT)
     add("--steps", type=options.whole, default=5, metavar="N", help="frames to forecast (default: 5)")
     add("--start", type=options.whole, default=0, metavar="N", help="begin at this frame of the source")
     add("--frames", type=options.count, metavar="N", help="show N frames (default: all; a strip, the last 5)")
