@@ -1,0 +1,27 @@
+PYTHON ?= python3
+VENV ?= .venv
+PIP = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint
+
+demo: $(VENV)/installed
+	$(VENV)/bin/precnet demo
+
+test: $(VENV)/installed-dev
+	$(VENV)/bin/python -m pytest -q --numprocesses 2 --dist loadfile
+
+lint: $(VENV)/installed-dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy precnet_keras
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: setup.cfg | $(VENV)/bin/python
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/installed-dev: setup.cfg | $(VENV)/bin/python
+	$(PIP) --editable ".[dev,jax,onnx]"
+	touch $@ $(VENV)/installed
