@@ -41,7 +41,7 @@ class DepthStream:
         self._stepper = Stepper(model, {name: Readout(name) for name in self._names})
         self.repeats = model.still_steps if isinstance(model, DepthModel) and model.static else 0
         self.units: dict[str, np.ndarray] = {}
-        self.reset()
+        self._latest: dict[str, np.ndarray] = {}
 
     def observe(self, frame: ArrayLike) -> np.ndarray:
         """(height, width, channels) in, and (height, width) out; or both with a batch axis first."""
@@ -59,7 +59,7 @@ class DepthStream:
 
     def reset(self) -> None:
         """Forget the frames so far. The next may be of another size."""
-        self._latest: dict[str, np.ndarray] = {}
+        self._latest = {}
 
 
 def estimate_depth(model: PredictiveModel, clips: ArrayLike) -> np.ndarray:

@@ -96,7 +96,8 @@ def make_model(
     keras.utils.set_random_seed(seed)
     if isinstance(start, str):
         return build_model(start, channels=channels, init=recipe.init, **variant)
-    config = start.get_config() | {"output_mode": "prediction", "extrap_start_time": None}
+    config: dict[str, Any] = start.get_config()
+    config |= {"output_mode": "prediction", "extrap_start_time": None}
     for name, value in variant.items():
         (config["network"]["config"] if name in NETWORK_OPTIONS else config)[name] = value
     model = type(start).from_config(config)

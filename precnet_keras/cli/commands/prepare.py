@@ -141,7 +141,7 @@ def _summarise(path: Path) -> None:
             line += f"; {frames.notes['coverage']}: {verdict}"
         print(f"{line}.")
         longest = max(each.stop - each.start for each in frames.recordings)
-        if longest < _SHORTEST_USEFUL and "dataset" not in frames.notes:
+        if longest < _SHORTEST_USEFUL and "dataset" not in frames.notes and "depth" not in frames.extras:
             rate = frames.notes.get("source_fps")
             cure = f" Pass --fps {rate:.4g} to keep every frame." if rate != kept.fps else ""
             note(f"Too few frames to score: that takes {_SHORTEST_USEFUL} in a row, not {longest}.{cure}")

@@ -66,7 +66,8 @@ def measure_invariance(
         raise InputError("Give one test set for each light scale, or for just one of them.")
     errors: dict[str, Curves] = {}
     drifts: dict[str, Curves] = {}
-    samples, about = {}, []
+    samples: dict[str, list[Sample]] = {}
+    about = []
     for scale, count, description, clips in opened:
         about.append(f"{scale.capitalize()}: {count:,} worlds of {description}.")
         results = []
