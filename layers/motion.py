@@ -54,7 +54,7 @@ class PreCNetMotionCell(PreCNetCell):
         self.sway = sway.Sway(name="sway")
 
     def bottom(self, size: int) -> tuple[int, Convolution]:
-        inputs = [self.R_sizes[0], Coarse(self.R_sizes[1])]
+        inputs: list[int | Coarse] = [self.R_sizes[0], Coarse(self.R_sizes[1])]
         return _CUES, Convolution(inputs, _CONTROLS, size, gain=0.0, name="ahat_0", dtype=self.dtype_policy)
 
     def start_grey(self) -> None:
