@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from precnet_keras.data_utils import FrameFormat
+from precnet_keras.data_utils import FrameFormat, InputError
 from precnet_keras.depth import estimate_depth
 from precnet_keras.evaluation.depth import write_depth
 from precnet_keras.plots.depth import depth_image, with_scale
-from tests.data.footage import assert_refused, write_images, write_video
+from tests.data.footage import write_images, write_video
 from tests.depth.support import shaded
 
 
@@ -39,14 +39,18 @@ def test_maps_cover_the_whole_source_at_its_own_size(model, tmp_path):
     np.testing.assert_allclose(np.load(tmp_path / "d.npy")[2], expected, rtol=0.01)
 
 
-def test_a_failure_leaves_no_output(precnet, model, tmp_path, out):
-    model.save(tmp_path / "m.keras")
+def test_a_failure_leaves_no_output(model, tmp_path, out):
     source = write_images(tmp_path / "shots", shaded(3)[0])
-    command = "depth", source, "--model", tmp_path / "m.keras", "--out", out / "d.gif"
-    assert_refused(precnet(*command, "--out", out / "d.png"), out, "d.png", "one frame")
-    assert_refused(precnet(*command, "--range", 9, 3), out, "near to far")
+
+    def refused(cause, *names, **options):
+        with pytest.raises(InputError, match=cause):
+            write_depth(model, source, [out / name for name in ("d.gif", *names)], **options)
+        assert not out.exists()
+
+    refused(r"d\.png holds one frame", "d.png")
+    refused("near to far", span=(9, 3))
     (source / "frame2.png").write_bytes(b"")
-    assert_refused(precnet(*command, "--out", out / "maps", "--out", out / "d.npy"), out, "frame2.png")
+    refused(r"frame2\.png", "maps", "d.npy")
 
 
 def test_the_scale_has_the_colours_of_the_picture():
