@@ -21,11 +21,6 @@ class Case(NamedTuple):
     batch: int = 1
     frames: int = 10
 
-    @property
-    def steps(self) -> int:
-        """Training steps in one call. Short ones share the tenth of a second that `fit` takes to start."""
-        return 4 // self.batch if self.task == "train" and self.preset != "precnet" else 1
-
     def clips(self) -> np.ndarray:
         """Ten random frames a clip. A longer clip repeats them."""
         clips = np.random.default_rng(0).random((self.batch, 10, HEIGHT, WIDTH, 3), "float32")
@@ -58,8 +53,7 @@ def ours(case: Case, *, plain: bool = False, recompute: bool = False, probe: boo
     if probe:
         return lambda: pk.probe(model, clips, reduce="mean") and None
     if case.task == "train":
-        epoch = np.concatenate([clips] * case.steps)
-        return lambda: model.fit(epoch, batch_size=case.batch, shuffle=False, verbose=0).history["loss"][0]
+        return lambda: model.fit(clips, batch_size=case.batch, shuffle=False, verbose=0).history["loss"][0]
     if case.task == "predict":
         return lambda: model.predict(clips, batch_size=case.batch, verbose=0)
     stream = pk.Stream(model)
@@ -108,7 +102,7 @@ def peer(case: Case, *, compiled: bool = False) -> Call:
         return prediction
 
     return {
-        "train": lambda: np.mean([train() for _ in range(case.steps)]),
+        "train": train,
         "predict": predict,
         "stream": observe,
     }[case.task]

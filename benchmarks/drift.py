@@ -29,6 +29,5 @@ paths = []
 for jit_compile in (True, False):
     model.compile(jit_compile=jit_compile)
     paths.append(model.predict(frames[None], verbose=0))
-print(
-    f"Over {len(frames)} frames, the fast and plain paths differ by at most {np.abs(paths[0] - paths[1]).max():.1e}"
-)
+gap = np.abs(paths[0] - paths[1]).max()
+print(f"Over {len(frames)} frames, the fast and plain paths differ by at most {gap:.1e}")

@@ -53,8 +53,8 @@ def against_peer(rounds: int, wanted: Callable[[Case], bool]) -> None:
         best = min(peers, key=lambda result: result.warm)
         _row(
             *(case.preset, case.task, f"{case.batch} x {case.frames}"),
-            *(f"{each.warm / case.steps:.3f}" for each in (us, *peers)),
-            *(f"{best.warm / us.warm:.2f}", f"{_direct_gflop(case) * case.steps / us.warm:.0f}"),
+            *(f"{each.warm:.3f}" for each in (us, *peers)),
+            *(f"{best.warm / us.warm:.2f}", f"{_direct_gflop(case) / us.warm:.0f}"),
             *(f"{us.first:.1f}, {best.first:.1f}", f"{us.peak:.0f}, {best.peak:.0f}"),
         )
 

@@ -23,5 +23,5 @@ for preset in args.presets:
     model = pk.train(
         args.train, args.out / preset, preset=preset, recipe="cpu", steps=args.steps, report=report
     ).model
-    models[f"{preset} ({model.count_params():,} parameters)"] = model
+    models[preset] = model
 print(pk.evaluate(models, args.test).to_markdown())

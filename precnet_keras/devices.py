@@ -1,5 +1,6 @@
 """What the backend runs on, and how it compiles a function."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -25,4 +26,5 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.jit(function)
     import tensorflow as tf
 
-    return tf.function(function, jit_compile=True, autograph=False)
+    # TensorFlow counts traces by code object, and would warn once a few models have used the same function.
+    return tf.function(functools.partial(function), jit_compile=True, autograph=False)

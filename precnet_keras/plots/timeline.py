@@ -27,6 +27,7 @@ def save_timeline(
     axes.set(xlabel=axis, ylabel="Surprise (dashed: threshold)")
     axes.set_yscale("symlog", linthresh=1)
     axes.set_ylim(bottom=0)
+    axes.yaxis.set_major_formatter("{x:g}")
     for column, (at, label, image) in enumerate(peaks):
         picture = figure.add_subplot(grid[0, column], title=label, xticks=[], yticks=[])
         picture.imshow(image)

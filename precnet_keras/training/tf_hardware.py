@@ -58,7 +58,9 @@ class TensorFlowHardware(Hardware):
             shaped = [tf.ensure_shape(part, each.shape) for part, each in zip(parts, arrays, strict=True)]
             return keras.tree.pack_sequence_as(like, shaped)
 
-        counts = tf.data.Dataset.counter(start * self.local)
+        options = tf.data.Options()
+        options.autotune.enabled = False  # nothing to tune, and its thread can take a minute to stop
+        counts = tf.data.Dataset.counter(start * self.local).with_options(options)
         return counts.map(tf.autograph.experimental.do_not_convert(load)).prefetch(READ_AHEAD * self.local)
 
     @contextmanager

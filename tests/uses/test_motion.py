@@ -60,4 +60,4 @@ def test_it_foresees_a_bounce(motion, pan):
 def test_it_beats_optical_flow_on_real_drives(motion, shared):
     report = pk.evaluate(motion, shared / "data/driving/test")
     assert report.model.mse <= 0.0070
-    assert report.model.ssim >= 0.80
+    assert report.model.ssim > 0.788  # OpenCV's DIS flow, the stronger of the two classical baselines

@@ -11,9 +11,6 @@ from precnet_keras.cli import options, quiet
 from precnet_keras.data_utils.atomic import refuse_existing
 from precnet_keras.data_utils.errors import InputError
 
-DEFAULT_MODEL: str | None = None
-"""What `--model` means when it is left out. With None, it is required."""
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -25,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="repeatable, for a movie and maps in one pass",
     )
-    options.add_model(parser, DEFAULT_MODEL)
+    options.add_model(parser, None)
     add("--frames", type=options.count, metavar="N", help="stop after N frames")
     add("--recording", metavar="NAME", help="one of several (default: the first)")
     add("--size", type=options.size, metavar="HxW", help="of the maps (default: the source's)")
