@@ -8,7 +8,7 @@ demo: $(VENV)/installed
 	$(VENV)/bin/precnet demo
 
 test: $(VENV)/installed-dev
-	$(VENV)/bin/python -m pytest -q --numprocesses 2 --dist loadfile
+	$(VENV)/bin/python -m pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/installed-dev
 	$(VENV)/bin/ruff check .

@@ -12,6 +12,11 @@ settings.load_profile("seeded")
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
+def pytest_collection_modifyitems(items):
+    """The slow folders first, so that parallel workers finish together."""
+    items.sort(key=lambda item: item.path.parent.name not in ("networks", "training", "uses"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real_data") and not SHARED.is_dir():
         pytest.skip("needs the real footage in ../shared")

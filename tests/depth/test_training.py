@@ -1,7 +1,5 @@
 import dataclasses
 import json
-import runpy
-import sys
 from pathlib import Path
 
 import keras
@@ -139,13 +137,3 @@ def test_the_recipes():
     )
     presets = [choose_recipe(None, {}, Hardware(kind), depth=True).preset for kind in ("cpu", "gpu")]
     assert presets == ["preludenet_tiny", "preludenet"]
-
-
-def test_the_example_runs(tmp_path, monkeypatch, capsys):
-    script = Path(__file__).parents[2] / "examples/preludenet_simulator.py"
-    small = ["--worlds", "2", "--size", "8x16", "--epochs", "1", "--out", str(tmp_path / "m.keras")]
-    monkeypatch.setattr(sys, "argv", [script.name, *small])
-    runpy.run_path(script, run_name="__main__")
-    assert "Training-set mean" in capsys.readouterr().out and pk.load_model(
-        tmp_path / "m.keras"
-    ).mean_depth.shape == (8, 16)

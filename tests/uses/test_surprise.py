@@ -13,9 +13,9 @@ from tests.uses import splices
 @pytest.mark.real_data
 def test_spliced_events_are_found_in_the_tuning_clips(shared):
     """A guard against regressions. docs/surprise.md has the figures for other clips, which are worse."""
-    missed, alarms, minutes = splices.measure(shared, splices.TUNING, seed=0)
+    missed, alarms, _ = splices.measure(shared, splices.TUNING, seed=0)
     assert len(missed) <= 2
-    assert alarms <= minutes
+    assert alarms <= 1
 
 
 def test_a_cut_is_reported_in_the_sources_frames_and_seconds(motion, pan, tmp_path):
