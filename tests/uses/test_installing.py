@@ -26,7 +26,9 @@ def test_the_demo_runs_from_a_wheel_of_the_git_url(tmp_path):
     assert files(site / "precnet_keras") == files(ROOT / "precnet_keras")
     assert not (site / "layers").exists()
 
-    quiet = {key: value for key, value in os.environ.items() if key != "TF_CPP_MIN_LOG_LEVEL"}
+    quiet = {
+        key: value for key, value in os.environ.items() if key not in ("TF_CPP_MIN_LOG_LEVEL", "XLA_FLAGS")
+    }
     script = (
         "import precnet_keras.cli.main as m; assert 'site' in m.__file__.split('/'); exit(m.main(['demo']))"
     )
