@@ -98,6 +98,10 @@ class Cell(keras.layers.Layer):
         """The error units for a prediction and its target."""
         return split_error(prediction, target, self.rectify)
 
+    def pixel_loss(self, predicted: Tensor, frames: Tensor) -> Tensor:
+        """The bottom level's loss on whole clips, as (batch, time). In the papers, its mean error unit."""
+        return ops.mean(self.error(predicted, frames), axis=(2, 3, 4))
+
     def start_grey(self) -> None:
         """Move an untrained cell's prediction from black, where its ReLU is about to die, to mid-grey."""
         bias = self.decoders[0].bias

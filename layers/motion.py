@@ -10,6 +10,7 @@ from precnet_keras.layers import flow, sway
 from precnet_keras.layers.cell import Unit, Units, pyramid
 from precnet_keras.layers.convolution import Coarse, Convolution
 from precnet_keras.layers.gates import Tensor
+from precnet_keras.layers.likeness import unlikeness
 from precnet_keras.layers.network import Network
 from precnet_keras.layers.precnet import PreCNetCell
 
@@ -56,6 +57,9 @@ class PreCNetMotionCell(PreCNetCell):
     def bottom(self, size: int) -> tuple[int, Convolution]:
         inputs: list[int | Coarse] = [self.R_sizes[0], Coarse(self.R_sizes[1])]
         return _CUES, Convolution(inputs, _CONTROLS, size, gain=0.0, name="ahat_0", dtype=self.dtype_policy)
+
+    def pixel_loss(self, predicted: Tensor, frames: Tensor) -> Tensor:
+        return unlikeness(predicted, frames)
 
     def start_grey(self) -> None:
         """Untrained, this cell already extrapolates the measured flow."""

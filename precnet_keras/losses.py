@@ -40,10 +40,9 @@ def prediction_loss(
 
     The bottom level is compared with the true frames, also while the network extrapolates.
     """
-    pixels = (2, 3, 4)
-    per_step = ops.mean(cell.error(outputs["prediction"], frames), axis=pixels)
+    per_step = cell.pixel_loss(outputs["prediction"], frames)
     if "Z0" in outputs:
-        per_step += ops.mean(revival(outputs["Z0"], frames, cell.pixel_max), axis=pixels)
+        per_step += ops.mean(revival(outputs["Z0"], frames, cell.pixel_max), axis=(2, 3, 4))
     per_step *= level_weights[0]
     for level, weight in enumerate(level_weights[1:], start=1):
         if weight:

@@ -1,6 +1,7 @@
 """Training clips that we may redistribute: the simulator, free photos in motion, and free videos."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,13 @@ def _window(picture: Image.Image, centre: np.ndarray, zoom: float) -> np.ndarray
     return np.asarray(view.resize((WIDTH, HEIGHT), Image.Resampling.HAMMING), "float32") / 255
 
 
+def _compressed(clip: np.ndarray, least: float) -> np.ndarray:
+    """As a codec leaves it: a pixel is sent again only once it has changed by `least`, so noise sticks."""
+    for before, now in pairwise(clip):
+        np.copyto(now, before, where=np.abs(now - before).max(axis=-1, keepdims=True) < least)
+    return clip
+
+
 class Footage:
     """Draws random clips of (FRAMES, HEIGHT, WIDTH, 3) floats."""
 
@@ -50,14 +58,15 @@ class Footage:
         if kind < 0.25:
             clip = self._collage(rng, shake * (rng.random() < 0.7))
         elif kind < 0.45 and self.videos:
-            clip = self._cut_out(rng, self.videos, 0 * shake, rng.integers(1, 3))
+            clip = self._cut_out(rng, self.videos, 0 * shake, rng.integers(1, 4))
         else:
             clip = self._cut_out(rng, self.drives, shake, 1)
         # Real cameras have more contrast than the simulator, clip their highlights, and add noise.
         gain = np.exp(rng.uniform(-0.1, 0.9))
         clip = (clip[..., rng.permutation(3)] - clip.mean()) * gain + rng.uniform(0.3, 0.55)
-        clip += rng.standard_normal(clip.shape, "float32") * (0.025 * rng.random() ** 2)
-        return np.clip(clip[:, :, :: rng.choice([1, -1])], 0, 1).astype("float32")
+        clip += rng.standard_normal(clip.shape, "float32") * (0.025 * rng.random() ** 3)
+        clip = np.clip(clip[:, :, :: rng.choice([1, -1])], 0, 1).astype("float32")
+        return _compressed(clip, rng.uniform(0.005, 0.03)) if rng.random() < 0.25 else clip
 
     def _cut_out(
         self, rng: np.random.Generator, recordings: list[np.ndarray], shake: np.ndarray, stride: int

@@ -12,8 +12,12 @@ import precnet_keras as pk
 from precnet_keras.checkpoints import save_model
 from precnet_keras.data_utils import FrameFormat
 from precnet_keras.data_utils.atomic import refuse_existing
+from precnet_keras.recipes import Recipe
+from precnet_keras.training.schedule import scheduled_optimizer
 
 BATCH, STEPS_PER_EPOCH = 4, 500
+# Under Adam the upper levels saturate, and then add nothing.
+SCHEDULE = Recipe(schedule="one_cycle", rate=3e-3, final_rate=3e-5, turn=0.03, muon=True)
 
 
 class Batches(keras.utils.PyDataset):
@@ -26,25 +30,19 @@ class Batches(keras.utils.PyDataset):
     def __len__(self) -> int:
         return self.steps
 
-    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+    def __getitem__(self, index: int) -> tuple[np.ndarray]:
         rng = np.random.default_rng([self.epoch, index])
-        clips = np.stack([self.footage.draw(rng) for _ in range(BATCH)])
-        return clips, clips
+        return (np.stack([self.footage.draw(rng) for _ in range(BATCH)]),)
 
     def on_epoch_end(self) -> None:
         self.epoch += 1
-
-
-def squared_error(frames: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """From the third frame, the first that motion can predict. It joins the model's own absolute error."""
-    return 4 * keras.ops.mean(keras.ops.square(frames - predictions)[:, 2:], axis=(1, 2, 3, 4))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", nargs="*", type=Path, help="freely licensed videos to add")
     parser.add_argument("--out", type=Path, required=True, help="the .keras file to write after every epoch")
-    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--steps", type=int, default=3500)
     parser.add_argument("--worlds", type=int, default=150)
     args = parser.parse_args()
     refuse_existing(args.out)
@@ -64,13 +62,9 @@ def main() -> None:
         save_model(copy, args.out)
 
     sway.trainable = False
-    warm_up = args.steps // 20
-    rate = keras.optimizers.schedules.CosineDecay(
-        1e-4, args.steps - warm_up, 0.01, warmup_target=4e-3, warmup_steps=warm_up
-    )
-    model.compile(
-        keras.optimizers.Adam(rate, epsilon=1e-8, global_clipnorm=0.1), loss=squared_error, jit_compile=True
-    )
+    optimizer, length = scheduled_optimizer(SCHEDULE)
+    length.assign(float(args.steps))
+    model.compile(optimizer, jit_compile=True)
     batches = Batches(Footage(args.worlds, args.videos), min(STEPS_PER_EPOCH, args.steps))
     saving = keras.callbacks.LambdaCallback(on_epoch_end=save)
     model.fit(batches, epochs=args.steps // len(batches), callbacks=[saving], verbose=2)
