@@ -7,7 +7,7 @@ from keras import ops
 
 from precnet_keras.layers import gates
 from precnet_keras.layers.convolution import Coarse, Convolution
-from precnet_keras.layers.gates import Tensor
+from precnet_keras.layers.gates import Tensor, gated
 
 
 class ConvLSTM(Convolution):
@@ -36,6 +36,6 @@ class ConvLSTM(Convolution):
 
     def update(self, hidden: Tensor, memory: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The new hidden state and cell state."""
-        write, keep, candidate, read = ops.split(self.convolve(hidden, *inputs), 4, axis=-1)
-        memory = self.gate(keep) * memory + self.gate(write) * self.squash(candidate)
-        return self.gate(read) * self.squash(memory), memory
+        write, keep, candidate, read = ops.unstack(self.convolve(hidden, *inputs), 4, axis=3)
+        memory = gated(self.gate, keep, memory) + gated(self.gate, write, self.squash(candidate))
+        return gated(self.gate, read, self.squash(memory)), memory

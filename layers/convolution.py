@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from precnet_keras.layers import winograd
+from precnet_keras.layers import paths, winograd
 from precnet_keras.layers.context import holding
 from precnet_keras.layers.gates import Tensor
 from precnet_keras.layers.kernels import Kernel, Plain, Shifted, Tiled
 
 _FEWEST_TILED = 16  # output channels
-_xla = ContextVar("xla", default=keras.backend.backend() == "jax")
 _prepared: ContextVar[dict[int, Kernel]] = ContextVar("prepared")
 
 
@@ -71,28 +70,22 @@ class Convolution(keras.layers.Layer):
     def prepare(self) -> Kernel:
         """The weights in the form that is fastest here, so that a clip pays for the change only once."""
         kernel = ops.cast(ops.convert_to_tensor(self.kernel), self.compute_dtype)
-        bias = ops.convert_to_tensor(self.bias)
-        if not (_xla.get() and on_cpu()):
+        bias = ops.reshape(self.bias, (self.gates, -1) if self.gates > 1 else (-1,))
+        if not paths.fast():
             return Plain(kernel, bias)
         if self.size == 3 and self.compute_dtype == "float32" and self.gates * self.filters >= _FEWEST_TILED:
-            return Tiled(kernel, bias, winograd.transform_kernel(kernel))
+            transformed = winograd.transform_kernel(kernel)
+            return Tiled(kernel, bias, transformed, winograd.transpose_kernel(transformed))
         return Shifted(kernel, bias)
 
     def convolve(self, *maps: Tensor) -> Tensor:
-        """The result as float32, whatever precision the products are taken in."""
+        """The result as float32, whatever precision the products are taken in.
+
+        Several gates get an axis of their own, before the last. XLA would not vectorise their gradients if
+        they lay side by side.
+        """
         kernel = _prepared.get({}).get(id(self)) or self.prepare()
-        result = kernel.apply([ops.cast(x, self.compute_dtype) for x in maps], self.coarse)
-        return ops.cast(result, "float32") + kernel.bias
-
-
-def on_cpu() -> bool:
-    """Whether the backend has nothing but CPUs."""
-    return all(device.lower().startswith("cpu") for device in keras.distribution.list_devices())
-
-
-def under_xla(compiled: bool) -> AbstractContextManager[None]:
-    """Say whether XLA will compile what is traced inside the block. The fast CPU paths need its fusion."""
-    return holding(_xla, compiled)
+        return kernel.apply([ops.cast(x, self.compute_dtype) for x in maps], self.coarse)
 
 
 def using(convolutions: Sequence[Convolution], kernels: Sequence[Kernel]) -> AbstractContextManager[None]:

@@ -11,6 +11,10 @@ from precnet_keras.layers.gates import Tensor
 from precnet_keras.layers.resampling import upsample
 
 
+def _biased(result: Tensor, bias: Tensor) -> Tensor:
+    return ops.reshape(ops.cast(result, "float32"), (*ops.shape(result)[:3], *bias.shape)) + bias
+
+
 class Plain(NamedTuple):
     """The backend's own convolution: the reference, and the fastest on an accelerator."""
 
@@ -19,12 +23,8 @@ class Plain(NamedTuple):
 
     def apply(self, maps: Sequence[Tensor], coarse: Sequence[bool]) -> Tensor:
         full = [upsample(x) if small else x for x, small in zip(maps, coarse, strict=True)]
-        return ops.conv(
-            ops.concatenate(full, axis=-1), self.kernel, padding="same", data_format="channels_last"
-        )
-
-    def for_small_maps(self) -> "Kernel":
-        return self
+        x = ops.concatenate(full, axis=-1)
+        return _biased(ops.conv(x, self.kernel, padding="same", data_format="channels_last"), self.bias)
 
 
 class Shifted(NamedTuple):
@@ -53,10 +53,7 @@ class Shifted(NamedTuple):
         rows = [padded[:, i : i + height, :, i] for i in range(size)]
         row = sum(rows[1:], rows[0])
         columns = [row[:, :, j : j + width, j * outputs : (j + 1) * outputs] for j in range(size)]
-        return sum(columns[1:], columns[0])
-
-    def for_small_maps(self) -> "Kernel":
-        return self
+        return _biased(sum(columns[1:], columns[0]), self.bias)
 
 
 class Tiled(NamedTuple):
@@ -65,13 +62,15 @@ class Tiled(NamedTuple):
     kernel: Tensor
     bias: Tensor
     transformed: Tensor
+    transposed: Tensor  # for the backward pass
 
     def apply(self, maps: Sequence[Tensor], coarse: Sequence[bool]) -> Tensor:
-        return winograd.convolve(maps, coarse, self.transformed)
-
-    def for_small_maps(self) -> "Kernel":
-        """On a small map, tiling costs more to compile than it saves."""
-        return Shifted(self.kernel, self.bias)
+        return winograd.convolve(maps, coarse, self.transformed, self.transposed, self.bias)
 
 
 Kernel: TypeAlias = Plain | Shifted | Tiled
+
+
+def for_small_maps(kernel: Kernel, training: bool) -> Kernel:
+    """The form that is quickest to compile. A training step may be inside a loop, where `Plain` is slow."""
+    return (Shifted if training and not isinstance(kernel, Plain) else Plain)(kernel.kernel, kernel.bias)

@@ -34,6 +34,7 @@ class Network(keras.layers.Layer):
         clips: (batch, time, height, width, channels), as uint8 or as floats in [0, 1]. Any length and size.
         output_mode: Overrides the layer's. A list of modes gives a dict, from one pass.
         extrap_start_time: Overrides the layer's.
+        training: Changes the speed, never the result.
 
     Output shape:
         (batch, time, ...) with `return_sequences`, otherwise (batch, ...). Step t of `prediction` is made
@@ -74,12 +75,13 @@ class Network(keras.layers.Layer):
         clips: Tensor,
         output_mode: str | Sequence[str] | None = None,
         extrap_start_time: int | None = None,
+        training: bool = False,
     ) -> Any:
         modes = output_mode or self.output_mode
         wanted = [modes] if isinstance(modes, str) else modes
         readouts = {key: readout for mode in wanted for key, readout in self._readouts(mode).items()}
         start = self.extrap_start_time if extrap_start_time is None else extrap_start_time
-        kept = Rollout(self.cell, readouts).run(to_unit_range(clips), start, self.recompute)
+        kept = Rollout(self.cell, readouts).run(to_unit_range(clips), start, self.recompute, training)
         if not self.return_sequences:
             kept = {key: value[:, -1:] for key, value in kept.items()}
         outputs = {mode: self._assemble(mode, kept) for mode in wanted}
@@ -92,6 +94,7 @@ class Network(keras.layers.Layer):
         clips: Tensor,
         output_mode: str | Sequence[str] | None = None,
         extrap_start_time: int | None = None,
+        training: bool = False,
     ) -> Any:
         mode = output_mode or self.output_mode
         if not isinstance(mode, str):

@@ -1,13 +1,27 @@
 """Changes of size for maps of shape (batch, height, width, channels)."""
 
+from collections.abc import Callable
+
+import numpy as np
 from keras import ops
 
+from precnet_keras.layers import paths
 from precnet_keras.layers.gates import Tensor
 
 
 def pool(x: Tensor) -> Tensor:
     """2x2 max pooling. At a tie the whole gradient goes to the first of the four, as in the originals."""
-    return ops.max_pool(x, 2, 2, data_format="channels_last")
+    if not paths.fast():
+        return ops.max_pool(x, 2, 2, data_format="channels_last")
+    # XLA's own gradient for pooling is a scatter, which is slow on a CPU.
+    return merge_squares(x, lambda first, second: ops.where(first >= second, first, second))
+
+
+def merge_squares(x: Tensor, merge: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Halve a map: in each 2x2 square, merge left with right and then top with bottom."""
+    batch, height, width, channels = ops.shape(x)
+    squares = ops.reshape(x, (batch, height // 2, 2, width // 2, 2, channels))
+    return merge(*ops.unstack(merge(*ops.unstack(squares, 2, axis=4)), 2, axis=2))
 
 
 def upsample(x: Tensor) -> Tensor:
@@ -37,9 +51,17 @@ def crop(x: Tensor, height: Tensor, width: Tensor, stride: int) -> Tensor:
     return x[:, : cells_across(height, stride), : cells_across(width, stride)]
 
 
-def widen(x: Tensor, height: Tensor, width: Tensor) -> Tensor:
-    """Grow a map to this size by repeating its middle row and column."""
-    for axis, side in ((1, height), (2, width)):
-        held, positions = ops.shape(x)[axis], ops.arange(side, dtype="int32")
-        x = ops.take(x, ops.maximum(ops.minimum(positions, held // 2), positions - (side - held)), axis=axis)
-    return x
+def widen(x: Tensor, height: int, width: int) -> Tensor:
+    """Grow the map of one clip to this size by repeating its middle row and column.
+
+    It is two products, which are exact on a CPU and, unlike gathers, cost XLA nothing to compile.
+    """
+
+    def repeating(held: int, side: int) -> np.ndarray:
+        positions = np.arange(side)
+        return np.eye(held, dtype="f")[np.maximum(np.minimum(positions, held // 2), positions - side + held)]
+
+    _, rows, columns, channels = x.shape
+    x = ops.matmul(np.tile(repeating(columns, width), (rows, 1, 1)), x[0])
+    x = ops.matmul(repeating(rows, height), ops.reshape(x, (rows, width * channels)))
+    return ops.reshape(x, (1, height, width, channels))

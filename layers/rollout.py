@@ -10,7 +10,8 @@ from keras import ops, tree
 from precnet_keras.layers.cell import Cell, State, Units, clamping
 from precnet_keras.layers.convolution import using
 from precnet_keras.layers.gates import Tensor
-from precnet_keras.layers.kernels import Kernel
+from precnet_keras.layers.kernels import Kernel, for_small_maps
+from precnet_keras.layers.paths import fast, on_cpu, under_xla
 from precnet_keras.layers.resampling import cells_across, crop, pad_to_multiple, widen
 from precnet_keras.layers.scan import Outputs, scan
 
@@ -50,21 +51,20 @@ class Rollout:
         return [convolution.prepare() for convolution in self.cell.convolutions()]
 
     def start(
-        self, kernels: list[Kernel], batch: Tensor, height: Tensor, width: Tensor
+        self, kernels: list[Kernel], batch: Tensor, height: Tensor, width: Tensor, training: bool = False
     ) -> tuple[State, Outputs]:
         """The first top-down phase, which has seen nothing.
 
-        It is the same for every clip, and at every pixel away from the edges. So it is computed once, on a
-        frame just large enough to have a middle.
+        It is the same for every clip, and at every pixel away from the edges. So it is computed once, and on
+        a CPU on a frame just large enough to have a middle.
         """
         padded = [cells_across(side, self.multiple) * self.multiple for side in (height, width)]
         small = padded
-        if self.cell.reach is not None and not self.clamps and all(isinstance(side, int) for side in padded):
+        known = all(isinstance(side, int) for side in padded)
+        if self.cell.reach is not None and known and not self.clamps and on_cpu():
             enough = (2 * cells_across(self.cell.reach, self.multiple) + 1) * self.multiple
-            small, kernels = (
-                [min(side, enough) for side in padded],
-                [each.for_small_maps() for each in kernels],
-            )
+            small = [min(side, enough) for side in padded]
+            kernels = [for_small_maps(each, training) for each in kernels]
         with self._bound(kernels):
             state, units = self.cell.predict(self.cell.initial_state(1, *small))
 
@@ -93,15 +93,22 @@ class Rollout:
             state, top_down = self.cell.predict(state)
         return state, self._read(Units(bottom_up | top_down), height, width)
 
-    def run(self, clips: Tensor, extrap_start_time: int | None = None, recompute: bool = False) -> Outputs:
+    def run(
+        self,
+        clips: Tensor,
+        extrap_start_time: int | None = None,
+        recompute: bool = False,
+        training: bool = False,
+    ) -> Outputs:
         """The readouts of whole clips, each as (batch, time, ...).
 
         With `recompute`, the backward pass runs each step again in place of keeping what it computed.
         """
         batch, length, height, width, _ = ops.shape(clips)
         frames, kernels = ops.swapaxes(clips, 0, 1), self.kernels()
-        state, first = self.start(kernels, batch, height, width)
-        advance = keras.remat(self.step) if recompute else self.step
+        state, first = self.start(kernels, batch, height, width, training)
+        # The backward pass traces the step again, later, and must take the same path.
+        advance = keras.remat(under_xla(fast())(self.step)) if recompute else self.step
 
         def at(t: Tensor) -> tuple[Tensor, ...]:
             frame = ops.take(frames, t, axis=0)

@@ -6,6 +6,7 @@ entry first, as (36, tiles, channels), so that those products are one batched ca
 """
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 
@@ -13,10 +14,12 @@ import numpy as np
 from keras import ops
 
 from precnet_keras.layers.gates import Tensor
-from precnet_keras.layers.resampling import cells_across
+from precnet_keras.layers.paths import with_gradient
+from precnet_keras.layers.resampling import cells_across, merge_squares, upsample
 
 _OUT, _IN = 4, 6
 _NOISE = 2e-6
+_VECTOR = 16  # floats
 _WIDE = 240  # output channels
 
 
@@ -39,46 +42,107 @@ def transform_kernel(kernel: Tensor) -> Tensor:
     return _both_axes(_KERNEL, ops.swapaxes(kernel, 0, 1))
 
 
-def convolve(maps: Sequence[Tensor], coarse: Sequence[bool], transformed: Tensor) -> Tensor:
-    """The size-preserving convolution of maps stacked along their channels. The first is not coarse."""
-    batch, height, width, _ = ops.shape(maps[0])
-    rows, columns, outputs = cells_across(height, _OUT), cells_across(width, _OUT), transformed.shape[-1]
-    fine = [x for x, small in zip(maps, coarse, strict=True) if not small]
-    if len(fine) == len(maps):
-        maps, coarse = [ops.concatenate(fine, axis=-1)], [False]
+def transpose_kernel(transformed: Tensor) -> Tensor:
+    """The form that the backward pass reads. Products are slower if their last side is not whole vectors."""
+    spare = -transformed.shape[1] % _VECTOR
+    return ops.pad(ops.swapaxes(ops.stop_gradient(transformed), 1, 2), [[0, 0], [0, 0], [0, spare]])
+
+
+def convolve(
+    maps: Sequence[Tensor], coarse: Sequence[bool], transformed: Tensor, transposed: Tensor, bias: Tensor
+) -> Tensor:
+    """The size-preserving convolution of maps stacked along their channels. The first is not coarse.
+
+    The result's channels have the shape of `bias`.
+    """
+
+    def rule(upstream: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return None, *_backward(inputs[3:], coarse, inputs[0], upstream)
+
+    result = _forward(maps, coarse, transformed, bias)
+    return with_gradient(result, [transposed, transformed, bias, *maps], rule)
+
+
+def _forward(maps: Sequence[Tensor], coarse: Sequence[bool], transformed: Tensor, bias: Tensor) -> Tensor:
+    _, height, width, _ = ops.shape(maps[0])
+    rows, columns = cells_across(height, _OUT), cells_across(width, _OUT)
+    if not any(coarse):
+        maps, coarse = [ops.concatenate(maps, axis=-1)], [False]
+    wide = transformed.shape[-1] >= _WIDE
     tiles = [
-        _tiles(x, _COARSE_INPUT if small else _INPUT, rows, columns, outputs >= _WIDE)
+        _tiles(_pad(x, 2, rows, columns), _COARSE_INPUT, wide)
+        if small
+        else _tiles(_pad(x, _OUT, rows, columns), _INPUT, wide)
         for x, small in zip(maps, coarse, strict=True)
     ]
-    products = ops.matmul(ops.concatenate(tiles, axis=-1), transformed)
-    blocks = _both_axes(_OUTPUT, ops.reshape(products, (_IN, _IN, -1, outputs)))
-    blocks = ops.transpose(
-        ops.reshape(blocks, (_OUT, _OUT, batch, rows, columns, outputs)), (2, 3, 1, 4, 0, 5)
-    )
-    result = ops.reshape(blocks, (batch, rows * _OUT, columns * _OUT, outputs))[:, :height, :width]
+    result = _untile(ops.matmul(ops.concatenate(tiles, axis=-1), transformed), _OUTPUT, maps[0])
     # Over a black background a fresh model sits exactly on the ties of ReLU and pooling. Rounding noise
     # from the rest of the tile would break them at random, and so change the gradient.
-    return result - ops.stop_gradient(ops.where(ops.abs(result) < _NOISE, result, 0.0))
+    result = ops.reshape(result, (*ops.shape(result)[:3], *bias.shape))
+    return ops.where(ops.abs(result) < _NOISE, 0.0, result) + bias
+
+
+def _backward(
+    maps: Sequence[Tensor], coarse: Sequence[bool], transposed: Tensor, upstream: Tensor
+) -> tuple[Tensor, ...]:
+    """The gradients of the transformed kernel, the bias and each map.
+
+    That of the maps is `upstream` convolved with the mirrored kernel, which is the same method with mirrored
+    transforms. That of the kernel pairs the same tiles with the maps. So the forward pass keeps no tiles.
+    """
+    batch, height, width, _ = ops.shape(maps[0])
+    rows, columns = cells_across(height, _OUT), cells_across(width, _OUT)
+    padded = _pad(upstream, _OUT, rows, columns)
+    bias = ops.sum(padded, axis=(0, 1, 2))
+    tiles = _tiles(padded, _INPUT[:, ::-1], True)
+    stacked = _untile(ops.matmul(tiles, transposed), _OUTPUT[::-1], maps[0])
+    ends = np.cumsum([x.shape[-1] for x in maps]).tolist()
+    parts = [stacked[..., end - x.shape[-1] : end] for x, end in zip(maps, ends, strict=True)]
+    parts = [merge_squares(x, operator.add) if small else x for x, small in zip(parts, coarse, strict=True)]
+
+    x = ops.concatenate([upsample(x) if small else x for x, small in zip(maps, coarse, strict=True)], axis=-1)
+    channels = x.shape[-1]
+    x = ops.pad(x, [[0, 0], [0, rows * _OUT - height], [0, columns * _OUT - width], [0, 0]])
+    # Channels before tiles, since XLA has its fast product only for that order.
+    x = ops.transpose(ops.reshape(x, (batch, rows, _OUT, columns, _OUT, channels)), (4, 2, 5, 0, 1, 3))
+    x = _both_axes(_OUTPUT[::-1].T, ops.reshape(x, (_OUT, _OUT, channels, batch * rows * columns)))
+    return ops.matmul(x, tiles), bias, *parts
+
+
+def _untile(products: Tensor, matrix: np.ndarray, like: Tensor) -> Tensor:
+    """From (36, tiles, channels) to a map of the size of `like`."""
+    batch, height, width, _ = ops.shape(like)
+    rows, columns, channels = cells_across(height, _OUT), cells_across(width, _OUT), products.shape[-1]
+    blocks = _both_axes(matrix, ops.reshape(products, (_IN, _IN, -1, channels)))
+    blocks = ops.reshape(blocks, (_OUT, _OUT, batch, rows, columns, channels))
+    blocks = ops.transpose(blocks, (2, 3, 1, 4, 0, 5))
+    return ops.reshape(blocks, (batch, rows * _OUT, columns * _OUT, channels))[:, :height, :width]
 
 
 def _both_axes(matrix: np.ndarray, x: Tensor) -> Tensor:
     """Apply a matrix to the first two axes of four, in one product, and merge those axes."""
     both = np.kron(matrix, matrix).astype("float32")
-    return ops.reshape(ops.matmul(both, ops.reshape(x, (both.shape[1], -1))), (len(both), -1, x.shape[-1]))
+    return ops.reshape(ops.matmul(both, ops.reshape(x, (both.shape[1], -1))), (len(both), *ops.shape(x)[2:]))
 
 
-def _tiles(x: Tensor, matrix: np.ndarray, rows: Tensor, columns: Tensor, wide: bool) -> Tensor:
-    """The transformed tiles.
+def _pad(x: Tensor, stride: int, rows: Tensor, columns: Tensor) -> Tensor:
+    """With zeros, to whole tiles and a margin of one."""
+    _, height, width, *channels = ops.shape(x)
+    margins = [[1, 1 + rows * stride - height], [1, 1 + columns * stride - width]]
+    return ops.pad(x, [[0, 0], *margins] + [[0, 0]] * len(channels))
+
+
+def _tiles(x: Tensor, matrix: np.ndarray, wide: bool) -> Tensor:
+    """The transformed tiles of a padded map.
 
     A wide layer sums strided slices, which XLA fuses, and so spares a copy of every tile. A narrow one is
     faster, and quicker to compile, with that copy and one matrix product.
     """
-    _, height, width, channels = ops.shape(x)
-    side = matrix.shape[1]
+    side, channels = matrix.shape[1], math.prod(x.shape[3:])
     stride = side - 2
-    x = ops.pad(x, [[0, 0], [1, 1 + rows * stride - height], [1, 1 + columns * stride - width], [0, 0]])
     mix = functools.partial(_combine, matrix) if wide else ops.stack
     x = mix([x[:, i : i + 1 - side or None : stride] for i in range(side)])
+    x = ops.reshape(x, (*ops.shape(x)[:4], channels))
     x = mix([x[:, :, :, i : i + 1 - side or None : stride] for i in range(side)])
     if wide:
         return ops.reshape(x, (_IN * _IN, -1, channels))

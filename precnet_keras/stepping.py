@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from precnet_keras import devices
 from precnet_keras.layers.cell import Cell
-from precnet_keras.layers.convolution import under_xla
+from precnet_keras.layers.paths import under_xla
 from precnet_keras.layers.rollout import Readout, Rollout
 from precnet_keras.models import PredictiveModel
 from precnet_keras.models.tuning import xla_pays

@@ -8,9 +8,9 @@ from keras import ops
 from numpy.typing import ArrayLike
 
 from precnet_keras import losses
-from precnet_keras.layers.convolution import under_xla
 from precnet_keras.layers.gates import Tensor, to_unit_range
 from precnet_keras.layers.network import Network
+from precnet_keras.layers.paths import under_xla
 from precnet_keras.models.predictive import PredictiveModel
 
 

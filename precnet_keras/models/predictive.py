@@ -12,10 +12,10 @@ from keras import ops
 from precnet_keras import losses
 from precnet_keras.data_utils.clip import FrameFormat
 from precnet_keras.data_utils.errors import InputError
-from precnet_keras.layers.convolution import on_cpu, under_xla
 from precnet_keras.layers.gates import Tensor, to_unit_range
 from precnet_keras.layers.network import Network
-from precnet_keras.models import tuning
+from precnet_keras.layers.paths import on_cpu, under_xla
+from precnet_keras.models import clip_by_clip, tuning
 
 FORMAT_VERSION = 1
 
@@ -122,7 +122,7 @@ class PredictiveModel(keras.Model):
     def compile(self, *args: Any, jit_compile: bool | str = "auto", **kwargs: Any) -> None:
         """As in Keras, but `jit_compile="auto"` also chooses XLA on a CPU where that is faster."""
         self._jit_asked = jit_compile
-        if jit_compile == "auto" and not kwargs.get("run_eagerly") and self._xla_pays():
+        if jit_compile == "auto" and not kwargs.get("run_eagerly") and self._xla_pays(self.network.recompute):
             jit_compile = True
         super().compile(*args, jit_compile=jit_compile, **kwargs)
 
@@ -159,6 +159,11 @@ class PredictiveModel(keras.Model):
         if targets and isinstance(y, np.ndarray) and not y.any():
             raise ValueError(_BLACK)
         return super().fit(x, y, *args, **kwargs)
+
+    def train_step(self, *arguments: Any) -> Any:
+        if clip_by_clip.suits(self, arguments[-1]):
+            return clip_by_clip.train_step(self, arguments[-1])
+        return super().train_step(*arguments)
 
     def compute_loss(
         self,
@@ -213,8 +218,8 @@ class PredictiveModel(keras.Model):
             )
         return clips
 
-    def _xla_pays(self) -> bool:
-        return tuning.xla_pays(self.network) and tuning.alone_on_cpu(self)
+    def _xla_pays(self, frugal: bool = False) -> bool:
+        return tuning.xla_pays(self.network, frugal) and tuning.alone_on_cpu(self)
 
     def _arguments(self) -> dict[str, Any]:
         names = "network level_weights output_mode extrap_start_time revive frame_format trained_on name"

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from precnet_keras.layers.convolution import on_cpu
 from precnet_keras.layers.network import Network
+from precnet_keras.layers.paths import on_cpu
 
 _WIDE = 20_000  # input channels times output channels
 _CACHED_PIXELS = 128 * 160  # of a frame, over the clips of a batch
@@ -19,17 +19,25 @@ def alone_on_cpu(model: keras.Model) -> bool:
     return not spread and on_cpu()
 
 
-def xla_pays(network: Network) -> bool:
-    """Whether Winograd's savings on a CPU are worth the seconds that XLA takes to compile."""
+def xla_pays(network: Network, frugal: bool = False) -> bool:
+    """Whether Winograd's savings on a CPU are worth the seconds that XLA takes to compile.
+
+    Compiling a training step also takes over a gigabyte, so to a `frugal` user they must be larger.
+    """
     widest = max(sum(each.widths) * each.filters * each.gates for each in network.cell.convolutions())
-    return widest >= _WIDE and network.compute_dtype == "float32"
+    return widest >= _WIDE * (5 if frugal else 1) and network.compute_dtype == "float32"
+
+
+def clips_at_once(height: int, width: int) -> int:
+    """A CPU is fastest on maps that stay in its cache."""
+    return max(1, _CACHED_PIXELS // (height * width))
 
 
 def predict_in_pieces(
     model: keras.Model, clips: np.ndarray, batch_size: int | None, verbose: Any
 ) -> np.ndarray:
-    """A CPU is fastest on maps that stay in its cache. The 32 clips of Keras would also cost gigabytes."""
-    size = min(batch_size or 32, max(1, _CACHED_PIXELS // (clips.shape[2] * clips.shape[3])))
+    """The 32 clips of Keras would be slower on a CPU, and cost gigabytes."""
+    size = min(batch_size or 32, clips_at_once(*clips.shape[2:4]))
     starts = range(0, len(clips), size)
     bar = keras.utils.Progbar(len(starts), verbose=1 if verbose == "auto" else verbose)
     result = np.empty(0)

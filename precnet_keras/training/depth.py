@@ -9,8 +9,8 @@ from precnet_keras.data_utils.depth_maps import require_depth, to_metres
 from precnet_keras.data_utils.errors import InputError
 from precnet_keras.data_utils.frame_set import FrameSet
 from precnet_keras.depth_metrics import CAP, bilinear
-from precnet_keras.layers.convolution import under_xla
 from precnet_keras.layers.gates import Tensor
+from precnet_keras.layers.paths import under_xla
 from precnet_keras.models import DepthModel
 from precnet_keras.recipes import Recipe
 from precnet_keras.training.batches import Batches

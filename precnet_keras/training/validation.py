@@ -9,8 +9,8 @@ from keras import ops
 
 from precnet_keras.data_utils.clip import FrameFormat
 from precnet_keras.data_utils.sequences import clip_starts
-from precnet_keras.layers.convolution import under_xla
 from precnet_keras.layers.gates import Tensor
+from precnet_keras.layers.paths import under_xla
 from precnet_keras.losses import modes_for, prediction_loss
 from precnet_keras.models import PredictiveModel
 from precnet_keras.recipes import Recipe
