@@ -53,7 +53,7 @@ class Cell(keras.layers.Layer):
     """One time step of a network that predicts each frame before it sees it.
 
     A state is a named tuple whose fields are float32 maps or lists of them. Heights and widths are
-    multiples of `2 ** (levels - 1)`; the time loop pads frames to make them so.
+    multiples of `coarsest`; the time loop pads frames to make them so.
 
     Every cell has the units `Ahat0`, the predicted frame, and `Z0`, the same before it is clipped.
     """
@@ -69,6 +69,11 @@ class Cell(keras.layers.Layer):
     #: The first top-down phase gives the same values everywhere, except within this many pixels of an edge.
     #: None if that is not so.
     reach: int | None = None
+
+    @property
+    def coarsest(self) -> int:
+        """How many pixels of the frame one pixel of the top level spans."""
+        return 2 ** max(unit.level for unit in self.units().values())
 
     def units(self) -> dict[str, Unit]:
         """Every unit, by name."""
@@ -98,11 +103,15 @@ class Cell(keras.layers.Layer):
         """The error units for a prediction and its target."""
         return split_error(prediction, target, self.rectify)
 
+    def clipped(self, drive: Tensor, units: Units) -> Tensor:
+        """The predicted frame `Ahat0`, from its value `Z0` before the clip."""
+        return units.tap("Ahat0", ops.minimum(ops.relu(units.tap("Z0", drive)), self.pixel_max))
+
     def pixel_loss(self, predicted: Tensor, frames: Tensor) -> Tensor:
         """The bottom level's loss on whole clips, as (batch, time). In the papers, its mean error unit."""
         return ops.mean(self.error(predicted, frames), axis=(2, 3, 4))
 
-    def start_grey(self) -> None:
+    def start_safely(self) -> None:
         """Move an untrained cell's prediction from black, where its ReLU is about to die, to mid-grey."""
         bias = self.decoders[0].bias
         bias.assign(ops.full(bias.shape, self.pixel_max / 2))

@@ -17,6 +17,7 @@ from precnet_keras.layers.precnet import PreCNetCell
 _CUES = 14  # channels that `evidence` gives the bottom level
 _CONTROLS = 9  # channels that `draw` reads from it
 _CUT = 0.6  # a frame is a cut if flow leaves this share of its contrast unexplained
+_MOTION, _NOISE = 0.65, 0.9  # a change is the one or the other if flow leaves this share of it unexplained
 
 
 class MotionState(NamedTuple):
@@ -61,7 +62,7 @@ class PreCNetMotionCell(PreCNetCell):
     def pixel_loss(self, predicted: Tensor, frames: Tensor) -> Tensor:
         return unlikeness(predicted, frames)
 
-    def start_grey(self) -> None:
+    def start_safely(self) -> None:
         """Untrained, this cell already extrapolates the measured flow."""
 
     def correct(self, state: Any, frame: Tensor) -> tuple[Any, Units]:
@@ -73,17 +74,20 @@ class PreCNetMotionCell(PreCNetCell):
         tracking = ops.cast(_average(ops.abs(leftover)) < _CUT * contrast + 0.01, "float32")
         tracking *= ops.cast(_average(before) > 0, "float32")
         measured, steady = tracking * measured, tracking * state.tracking
+        # Noise and flicker do not carry on, so after them the best guess is the frame itself.
+        unexplained = _average(ops.square(leftover)) / (_average(ops.square(now - before)) + 1e-12)
+        moving = ops.clip((_NOISE - unexplained) / (_NOISE - _MOTION), 0.0, 1.0)
 
         edges = ops.square(ops.concatenate([flow.slope(grey, 1), flow.slope(grey, 2)], axis=-1))
         shift = sway.common_shift(measured - state.onward, edges / (edges + 0.01))
         difference = flow.smooth(flow.smooth(_grey(ops.abs(now - before))))
         state = state._replace(
             # Each thing takes its speed along to where it is going.
-            onward=flow.warp(measured, flow.warp(measured, measured)),
+            onward=moving * flow.warp(measured, flow.warp(measured, measured)),
             change=steady * (measured - state.onward - shift),
             leftover=tracking * leftover,
-            activity=tracking * difference / (difference + 0.005),
-            history=sway.remember(state.history, shift, steady),
+            activity=moving * tracking * difference / (difference + 0.005),
+            history=sway.remember(state.history, moving * shift, steady * ops.sign(moving)),
             tracking=tracking,
         )
         state, units = super().correct(state, frame)
@@ -120,8 +124,7 @@ class PreCNetMotionCell(PreCNetCell):
         # Sampling between pixels blurs by a known amount, which the network may undo.
         between = ops.stop_gradient(motion - ops.floor(motion))
         spread = sharpen * between * (1 - between)
-        moved -= spread[..., :1] * flow.curvature(moved, 1) + spread[..., 1:] * flow.curvature(moved, 2)
-        return ops.minimum(ops.relu(units.tap("Z0", moved)), self.pixel_max)
+        return moved - spread[..., :1] * flow.curvature(moved, 1) - spread[..., 1:] * flow.curvature(moved, 2)
 
     def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> Any:
         maps = [pyramid(batch, height, width, [depth])[0] for depth in (2, 2, self.channels, 1)]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
-from keras import ops
 
 from precnet_keras.layers import gates
 from precnet_keras.layers.cell import Cell, Unit, Units, pyramid, sizes
@@ -90,7 +89,7 @@ class PreCNetCell(Cell):
             if i > 0:
                 Ahat[i] = units.tap(f"Ahat{i}", self.activate(self.decoders[i].convolve(R[i])))
                 E[i] = units.tap(f"Etd{i}", self.error(Ahat[i], units.tap(f"Atd{i}", A[i])))
-        Ahat[0] = units.tap("Ahat0", self.draw(state, R, units))
+        Ahat[0] = self.clipped(self.draw(state, R, units), units)
         return state._replace(R=R, C=C, Ahat=Ahat, E=E), units
 
     def correct(self, state: PreCNetState, frame: Tensor) -> tuple[PreCNetState, Units]:
@@ -119,8 +118,8 @@ class PreCNetCell(Cell):
         return error
 
     def draw(self, state: PreCNetState, R: list[Tensor], units: Units) -> Tensor:
-        """The predicted frame, from the representations of this top-down phase."""
-        return ops.minimum(ops.relu(units.tap("Z0", self.decoders[0].convolve(R[0]))), self.pixel_max)
+        """The predicted frame before it is clipped, from the representations of this top-down phase."""
+        return self.decoders[0].convolve(R[0])
 
     def stand_in(self, state: PreCNetState) -> Tensor:
         return state.Ahat[0]

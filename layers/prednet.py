@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
-from keras import ops
 
 from precnet_keras.layers import gates
 from precnet_keras.layers.cell import Cell, Unit, Units, pyramid, sizes
@@ -84,9 +83,11 @@ class PredNetCell(Cell):
         for i in reversed(range(self.levels)):
             R[i], C[i] = self.lstms[i].update(R[i], C[i], state.E[i], *R[i + 1 : i + 2])
             R[i], C[i] = units.tap(f"R{i}", R[i]), units.tap(f"C{i}", C[i])
-        drive = units.tap("Z0", self.decoders[0].convolve(R[0]))
-        prediction = units.tap("Ahat0", ops.minimum(ops.relu(drive), self.pixel_max))
-        return PredNetState(R, C, state.E, prediction, state.prediction), units
+        return PredNetState(R, C, state.E, self.draw(R[0], units), state.prediction), units
+
+    def draw(self, R: Tensor, units: Units) -> Tensor:
+        """The prediction of the bottom level's input, from its representation."""
+        return self.clipped(self.decoders[0].convolve(R), units)
 
     def correct(self, state: PredNetState, frame: Tensor) -> tuple[PredNetState, Units]:
         units = Units()

@@ -13,7 +13,7 @@ from precnet_keras.layers.convolution import Coarse, Convolution
 from precnet_keras.layers.gates import Tensor
 from precnet_keras.layers.network import Network
 from precnet_keras.layers.prednet import PredNetCell, PredNetState
-from precnet_keras.layers.resampling import upsample
+from precnet_keras.layers.resampling import from_patches, to_patches, upsample
 
 NEAREST, FARTHEST = 0.5, 150.0  # metres
 
@@ -37,13 +37,17 @@ class PreludeNetCell(PredNetCell):
         depth_stack_sizes: Sequence[int],
         depth_delayed: bool = False,
         frames_at_once: int = 1,
+        patch: int = 1,
         **kwargs: Any,
     ) -> None:
         [frames_at_once] = sizes("frames_at_once", [frames_at_once], 1)
+        if patch not in (1, 2, 4):
+            raise ValueError(f"`patch` must be 1, 2 or 4. Received: patch={patch}")
         channels, *features = sizes("stack_sizes", stack_sizes, max(len(stack_sizes), 2))
-        A, threes = [channels * frames_at_once, *features], [3] * len(stack_sizes)
+        A, threes = [channels * frames_at_once * patch**2, *features], [3] * len(stack_sizes)
         super().__init__(A, A, threes[1:], threes, threes, **kwargs)
         self.channels, self.depth_delayed, self.frames_at_once = channels, depth_delayed, frames_at_once
+        self.patch = patch
         self.reach = None  # the decoder knows the row
         self.D_sizes = D = sizes("depth_stack_sizes", depth_stack_sizes, self.levels - 1)
         above, policy = [*D[1:], A[-1]], self.dtype_policy
@@ -59,30 +63,41 @@ class PreludeNetCell(PredNetCell):
             for i in range(len(D))
         ]
         self.depth_heads = [
-            Convolution([D[i]], 1, 1 if i else 3, name=f"depth_head_{i}", dtype=policy) for i in range(len(D))
+            Convolution([D[i]], patch**2, 1 if i else 3, name=f"depth_head_{i}", dtype=policy)
+            for i in range(len(D))
         ]
 
     def predict(self, state: Any) -> tuple[Any, Units]:
         encoder, units = super().predict(state.encoder)
-        for name in ("Ahat0", "Z0"):
-            units[name] = units[name][..., -self.channels :]
         R, C, above = list(state.R), list(state.C), encoder.R[-1]
         for i in reversed(range(len(R))):
             R[i], C[i] = self.depth_lstms[i].update(R[i], C[i], state.E[i], _rows(R[i]), above)
             R[i], C[i] = units.tap(f"Rd{i}", R[i]), units.tap(f"Cd{i}", C[i])
             above = R[i]
         # Each block refines the guess of the one before, so the coarse ones learn from the start.
-        guess = self.depth_heads[-1].convolve(R[-1])
-        for i in reversed(range(len(R) - 1)):
-            guess = upsample(guess) + self.depth_heads[i].convolve(R[i])
+        guess, *finer = (
+            from_patches(head.convolve(x), self.patch)
+            for head, x in zip(self.depth_heads[::-1], R[::-1], strict=True)
+        )
+        for correction in finer:
+            guess = upsample(guess) + correction
         units.tap("depth", NEAREST * ops.exp(math.log(FARTHEST / NEAREST) * ops.sigmoid(guess)))
         return state._replace(encoder=encoder, R=R, C=C), units
+
+    def draw(self, R: Tensor, units: Units) -> Tensor:
+        """Of several frames at once, the units show only the newest."""
+        drive = from_patches(self.decoders[0].convolve(R), self.patch)
+        frames = self.clipped(drive[..., -self.channels :], units)
+        if self.frames_at_once > 1:
+            older = ops.minimum(ops.relu(drive[..., : -self.channels]), self.pixel_max)
+            frames = ops.concatenate([older, frames], axis=-1)
+        return to_patches(frames, self.patch)
 
     def correct(self, state: Any, frame: Tensor) -> tuple[Any, Units]:
         frames = frame
         if self.frames_at_once > 1:
             frames = ops.concatenate([state.frames[..., self.channels :], frame], axis=-1)
-        encoder, units = super().correct(state.encoder, frames)
+        encoder, units = super().correct(state.encoder, to_patches(frames, self.patch))
         E, before = list(state.E), encoder.E[-1]
         for i in reversed(range(len(E))):
             A = units.tap(f"Ad{i}", ops.relu(self.depth_encoders[i].convolve(encoder.E[i], before)))
@@ -91,11 +106,18 @@ class PreludeNetCell(PredNetCell):
         return state._replace(encoder=encoder, frames=frames, E=E), units
 
     def stand_in(self, state: Any) -> Tensor:
-        return super().stand_in(state.encoder)[..., -self.channels :]
+        return from_patches(super().stand_in(state.encoder), self.patch)[..., -self.channels :]
+
+    def start_safely(self) -> None:
+        """Also open the gates, so that a frame reaches the depth through all the levels from the start."""
+        super().start_safely()
+        for lstm in (*self.lstms[1:], *self.depth_lstms):
+            lstm.bias.assign(ops.repeat(ops.array([1.0, -1.0, 0.0, 1.0]), lstm.filters))
 
     def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> Any:
         D = self.D_sizes
-        [frames] = pyramid(batch, height, width, self.A_sizes[:1])
+        [frames] = pyramid(batch, height, width, [self.channels * self.frames_at_once])
+        height, width = height // self.patch, width // self.patch
         R, C, E = (pyramid(batch, height, width, depths) for depths in (D, D, [2 * d for d in D]))
         return PreludeNetState(super().initial_state(batch, height, width), frames, R, C, E)
 
@@ -104,11 +126,14 @@ class PreludeNetCell(PredNetCell):
         return [*super().convolutions(), *decoder]
 
     def units(self) -> dict[str, Unit]:
-        units = super().units() | {name: Unit(0, self.channels, False) for name in ("Ahat0", "Z0")}
+        units = super().units()
         for i, D in enumerate(self.D_sizes):
             units |= {f"Rd{i}": Unit(i, D, False), f"Cd{i}": Unit(i, D, False), f"Ahatd{i}": Unit(i, D, True)}
             units |= {f"Ad{i}": Unit(i, D, True), f"Ed{i}": Unit(i, 2 * D, True)}
-        return units | {"depth": Unit(0, 1, self.depth_delayed)}
+        halvings = int(math.log2(self.patch))
+        units = {name: unit._replace(level=unit.level + halvings) for name, unit in units.items()}
+        frame = Unit(0, self.channels, False)
+        return units | {"Ahat0": frame, "Z0": frame, "depth": Unit(0, 1, self.depth_delayed)}
 
 
 def _rows(like: Tensor) -> Tensor:
@@ -129,6 +154,8 @@ class PreludeNet(Network):
         depth_delayed: Give the depth of each frame after seeing it. Otherwise depth is predicted, like the
             frame itself, from the frames before. Either way entry t of `depth` belongs to frame t.
         frames_at_once: The encoder takes and predicts this many frames; only the newest is put out.
+        patch: The bottom level takes each square of this side as one pixel, and the read-out gives a depth
+            for every pixel in it. The paper's is 1; 2 buys twice the width for the same arithmetic.
         output_mode, extrap_start_time, **kwargs: See `Network`. The units are PredNet's; `Rd`, `Cd`,
             `Ahatd`, `Ad` and `Ed` followed by a level for the decoder; and `depth`, in metres.
     """
@@ -141,6 +168,8 @@ class PreludeNet(Network):
         frames_at_once: int = 1,
         output_mode: str = "error",
         extrap_start_time: int | None = None,
+        *,
+        patch: int = 1,
         **kwargs: Any,
     ) -> None:
         architecture = {
@@ -148,5 +177,6 @@ class PreludeNet(Network):
             "depth_stack_sizes": depth_stack_sizes,
             "depth_delayed": depth_delayed,
             "frames_at_once": frames_at_once,
+            "patch": patch,
         }
         super().__init__(PreludeNetCell, architecture, output_mode, extrap_start_time, **kwargs)

@@ -31,6 +31,20 @@ def upsample(x: Tensor) -> Tensor:
     return ops.reshape(x, (batch, 2 * height, 2 * width, channels))
 
 
+def to_patches(x: Tensor, side: int) -> Tensor:
+    """Stack the pixels of every square of this side along the channels."""
+    batch, height, width, channels = ops.shape(x)
+    x = ops.swapaxes(ops.reshape(x, (batch, height // side, side, width // side, side * channels)), 2, 3)
+    return ops.reshape(x, (batch, height // side, width // side, side * side * channels))
+
+
+def from_patches(x: Tensor, side: int) -> Tensor:
+    """The inverse of `to_patches`."""
+    batch, height, width, channels = ops.shape(x)
+    x = ops.swapaxes(ops.reshape(x, (batch, height, width, side, channels // side)), 2, 3)
+    return ops.reshape(x, (batch, height * side, width * side, channels // side**2))
+
+
 def cells_across(pixels: Tensor, stride: int) -> Tensor:
     """How many cells of `stride` pixels it takes to cover `pixels`."""
     return (pixels + stride - 1) // stride

@@ -41,7 +41,7 @@ class Rollout:
     ) -> None:
         self.cell, self.readouts, self.clamps = cell, readouts, clamps or {}
         self.units = cell.units()
-        self.multiple = 2 ** (cell.levels - 1)
+        self.multiple = cell.coarsest
         for name in (*(readout.unit for readout in readouts.values()), *self.clamps):
             if name not in self.units:
                 raise ValueError(f"There is no unit {name!r}. The units are: {', '.join(self.units)}.")
@@ -119,14 +119,12 @@ class Rollout:
             )  # remat takes no booleans
 
         like = {key: self._blank(key, batch, height, width) for key in self.readouts}
-        state, middle = scan(lambda state, t: advance(kernels, state, *at(t)), state, length - 1, like)
-        # The last frame is looked at only if a unit needs it, and the compiler drops what none reads.
-        last = self.step(kernels, state, *at(length - 1))[1] if len(first) < len(like) else {}
-        pieces = {
-            key: [first[key][None], middle[key]] if key in first else [middle[key], last[key][None]]
-            for key in like
-        }
-        return {key: ops.swapaxes(ops.concatenate(parts), 0, 1) for key, parts in pieces.items()}
+        # The last frame is looked at only if a unit needs it.
+        steps = length if len(first) < len(like) else length - 1
+        _, kept = scan(lambda state, t: advance(kernels, state, *at(t)), state, steps, like)
+        for key, value in first.items():
+            kept[key] = ops.concatenate([value[None], kept[key][: length - 1]])
+        return {key: ops.swapaxes(value, 0, 1) for key, value in kept.items()}
 
     @contextmanager
     def _bound(self, kernels: list[Kernel]) -> Iterator[None]:

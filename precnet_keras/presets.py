@@ -88,12 +88,13 @@ PRESETS = {
         "Our PreludeNet for CPUs",
         "PreludeNet",
         {
-            "stack_sizes": (3, 8, 16, 32),
-            "depth_stack_sizes": (4, 8, 16),
+            "stack_sizes": (3, 32, 64),
+            "depth_stack_sizes": (16, 32),
+            "patch": 2,
             "depth_error": "relative",
             "depth_weight": 2.0,
         },
-        (1, 0, 0, 0),
-        277_323,
+        (1, 0, 0),
+        1_060_468,
     ),
 }

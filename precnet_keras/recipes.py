@@ -30,6 +30,9 @@ class Recipe:
         turn: The share of the run after which the schedule drops, or peaks.
         adapt_rate: Lower the rates for a model larger than `preset`, and for one that is already trained.
         muon: Update kernels by Muon. By default, Adam updates everything.
+        xla: In a run long enough to repay it, compile with XLA even where the model would not.
+        fine_tuning: The share of an adapted rate that a trained model gets.
+        keep: When fine-tuning, the layers whose names begin with this stay as they are.
     """
 
     name: str = "custom"
@@ -51,6 +54,9 @@ class Recipe:
     adapt_rate: bool = False
     exposure: float | None = None
     muon: bool = False
+    xla: bool = False
+    fine_tuning: float = 0.2
+    keep: str | None = None
 
     def __post_init__(self) -> None:
         def whole(value: object, least: int = 1) -> bool:
@@ -72,6 +78,7 @@ class Recipe:
             ("schedule", self.schedule in ("step", "one_cycle"), "'step' or 'one_cycle'"),
             ("rate", 0 < self.rate < math.inf, "above zero"),
             ("final_rate", 0 <= self.final_rate < math.inf, "zero or more"),
+            ("fine_tuning", 0 < self.fine_tuning <= 1, "above 0, and at most 1"),
             ("turn", 0 <= self.turn <= 1, "from 0 to 1"),
         ]
         for name, kept, rule in rules:
@@ -124,6 +131,26 @@ _ALL = (
         extrap_start_time=5,
         epochs=4,
     ),
+    replace(
+        _CPU,
+        name="motion",
+        description="Crops large enough to measure flow in, for precnet_motion",
+        preset="precnet_motion",
+        init="paper",
+        clip_length=8,
+        batch_size=2,
+        crop=(96, 128),
+        epochs=6,
+        steps_per_epoch=150,
+        rate=3e-3,
+        final_rate=3e-5,
+        turn=0.03,
+        muon=True,
+        xla=True,
+        exposure=1.0,
+        fine_tuning=0.02,
+        keep="sway",  # it would learn the rhythm of a few drives by heart
+    ),
     Recipe(
         "depth_cpu",
         "Short clips with depth, for minutes on a CPU",
@@ -142,6 +169,7 @@ _ALL = (
         turn=0.05,
         adapt_rate=True,
         muon=True,
+        xla=True,
     ),
     replace(
         _ACCELERATOR,

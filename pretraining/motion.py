@@ -12,12 +12,10 @@ import precnet_keras as pk
 from precnet_keras.checkpoints import save_model
 from precnet_keras.data_utils import FrameFormat
 from precnet_keras.data_utils.atomic import refuse_existing
-from precnet_keras.recipes import Recipe
+from precnet_keras.recipes import RECIPES
 from precnet_keras.training.schedule import scheduled_optimizer
 
 BATCH, STEPS_PER_EPOCH = 4, 500
-# Under Adam the upper levels saturate, and then add nothing.
-SCHEDULE = Recipe(schedule="one_cycle", rate=3e-3, final_rate=3e-5, turn=0.03, muon=True)
 
 
 class Batches(keras.utils.PyDataset):
@@ -62,7 +60,7 @@ def main() -> None:
         save_model(copy, args.out)
 
     sway.trainable = False
-    optimizer, length = scheduled_optimizer(SCHEDULE)
+    optimizer, length = scheduled_optimizer(RECIPES["motion"])  # under Adam, the upper levels saturate
     length.assign(float(args.steps))
     model.compile(optimizer, jit_compile=True)
     batches = Batches(Footage(args.worlds, args.videos), min(STEPS_PER_EPOCH, args.steps))

@@ -44,7 +44,7 @@ def build_model(
     wiring = {"output_mode": "prediction", "return_sequences": True, "name": "network"}
     network = getattr(layers, chosen.network)(**wiring | changes)
     if init == "safe":
-        network.cell.start_grey()
+        network.cell.start_safely()
     if level_weights is None and len(chosen.level_weights) == network.cell.levels:
         level_weights = chosen.level_weights
     return model_class(

@@ -8,7 +8,7 @@ import numpy as np
 from precnet_keras.layers.network import Network
 from precnet_keras.layers.paths import on_cpu
 
-_WIDE = 20_000  # input channels times output channels
+_WIDE = 50_000  # input channels times output channels
 _CACHED_PIXELS = 128 * 160  # of a frame, over the clips of a batch
 
 
@@ -25,7 +25,7 @@ def xla_pays(network: Network, frugal: bool = False) -> bool:
     Compiling a training step also takes over a gigabyte, so to a `frugal` user they must be larger.
     """
     widest = max(sum(each.widths) * each.filters * each.gates for each in network.cell.convolutions())
-    return widest >= _WIDE * (5 if frugal else 1) and network.compute_dtype == "float32"
+    return widest >= _WIDE * (2 if frugal else 1) and network.compute_dtype == "float32"
 
 
 def clips_at_once(height: int, width: int) -> int:

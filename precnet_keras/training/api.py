@@ -1,5 +1,6 @@
 """`train`: from what the user asks for to a finished run."""
 
+import dataclasses
 import math
 import os
 import time
@@ -22,6 +23,8 @@ from precnet_keras.training.records import require_tensorboard
 from precnet_keras.training.run import Run
 from precnet_keras.training.settings import describe_model, describe_recipe
 from precnet_keras.training.strategies import choose_hardware
+
+_STEPS_WORTH_COMPILING, _STEPS_A_MINUTE = 500, 150
 
 
 def _say(line: str) -> None:
@@ -57,7 +60,7 @@ def train(
         preset: A name in `PRESETS`, or a model to train a copy of. By default, the recipe's preset.
         init: A trained model to fine-tune, as `load_model` takes it.
         recipe: A name in `RECIPES`, or a `Recipe`. By default `cpu` or `accelerator`, to suit the machine,
-            or for a PreludeNet `depth_cpu` or `depth_accelerator`.
+            or for a PreludeNet `depth_cpu` or `depth_accelerator`, or for `precnet_motion` `motion`.
         val: Validation data. By default the folder's `val` set, or else the tail of every recording.
         steps, epochs, minutes: The length of the run; give at most one. By default, the recipe's epochs.
         seed: Fixes the first weights, the order of the clips, and their crops and flips.
@@ -77,10 +80,13 @@ def train(
     report = report if hardware.worker == 0 else lambda _: None
     variant = {name: changes.pop(name) for name in choices.DEPTH_OPTIONS if name in changes}
     start = choices.choose_start(preset, init)
-    depth = bool(variant) if start is None else choices.has_depth(start)
-    chosen = choices.choose_recipe(recipe, changes, hardware, depth)
+    network = choices.network_of(start or ("preludenet" if variant else "precnet"))
+    chosen = choices.choose_recipe(recipe, changes, hardware, network)
     start = chosen.preset if start is None else start
     choices.check_variant(start, variant)
+    steps = None if minutes else steps or (epochs or chosen.epochs) * chosen.steps_per_epoch
+    if (steps or _STEPS_A_MINUTE * (minutes or 0)) < _STEPS_WORTH_COMPILING:
+        chosen = dataclasses.replace(chosen, xla=False)
     given = isinstance(start, PredictiveModel)
     name = start if isinstance(start, str) else start.name
     title = chosen.name + (f" (changed: {', '.join(changes)})" if changes else "")
@@ -89,15 +95,17 @@ def train(
         job = Job(stack, os.fspath(out).rstrip("/") or os.fspath(out), hardware, report)
         report(f"Training on {hardware}: preset {name}{f' from {init}' if init else ''}, recipe {title}.")
         like = None
-        if not isinstance(start, str):
+        if isinstance(start, str):
+            variant |= job.preset_changes(start)
+        else:
             like = start.frame_format or FrameFormat(channels=start.network.cell.channels)
         training, held_out = open_footage(stack, data, val, chosen.clip_length, like, size, fps)
+        trained = bool(init or getattr(start, "trained_on", ()))
         with hardware.scope():
-            model = choices.make_model(start, chosen, training.frames.format.channels, seed, variant)
-        chosen = choices.suit_rate(chosen, model, trained=bool(init or model.trained_on))
+            model = choices.make_model(start, chosen, training.frames.format.channels, seed, variant, trained)
+        chosen = choices.suit_rate(chosen, model, trained)
         fitter, validation = assemble(model, training, held_out, chosen, seed, hardware, report)
 
-        steps = None if minutes else steps or (epochs or chosen.epochs) * chosen.steps_per_epoch
         settings = {
             "seed": seed,
             "steps": steps,

@@ -11,13 +11,10 @@ import keras
 from precnet_keras import remote
 from precnet_keras.checkpoints import load_model
 from precnet_keras.data_utils.errors import InputError
-from precnet_keras.models import DepthModel, PredictiveModel, build_model
+from precnet_keras.models import PredictiveModel, build_model
 from precnet_keras.presets import PRESETS
 from precnet_keras.recipes import RECIPES, Recipe
 from precnet_keras.training.hardware import Hardware
-
-_FINE_TUNING = 0.2
-"""The share of an adaptable recipe's rate that a trained model gets."""
 
 NETWORK_OPTIONS = ("depth_delayed", "frames_at_once")
 DEPTH_OPTIONS = (*NETWORK_OPTIONS, "static", "depth_error")
@@ -25,11 +22,12 @@ DEPTH_OPTIONS = (*NETWORK_OPTIONS, "static", "depth_error")
 
 
 def choose_recipe(
-    asked: str | Recipe | None, changes: Mapping[str, Any], hardware: Hardware, depth: bool = False
+    asked: str | Recipe | None, changes: Mapping[str, Any], hardware: Hardware, network: str = "PreCNet"
 ) -> Recipe:
-    """The recipe with the user's changes. The default one suits the hardware, and a model of `depth`."""
+    """The recipe with the user's changes. The default one suits the hardware and the class of `network`."""
     if asked is None:
-        recipe = RECIPES[f"{'depth_' * depth}{'cpu' if hardware.kind == 'cpu' else 'accelerator'}"]
+        device = "cpu" if hardware.kind == "cpu" else "accelerator"
+        recipe = RECIPES[{"PreludeNet": f"depth_{device}", "PreCNetMotion": "motion"}.get(network, device)]
         rounds = math.ceil(recipe.batch_size / hardware.replicas)
         recipe = dataclasses.replace(recipe, batch_size=rounds * hardware.replicas)
     elif isinstance(asked, Recipe):
@@ -64,19 +62,19 @@ def choose_start(
     return load_model(remote.localise(init))
 
 
-def has_depth(start: str | PredictiveModel) -> bool:
-    """Whether a preset or a model can learn depth."""
+def network_of(start: str | PredictiveModel) -> str:
+    """The name of the class in `precnet_keras.layers` that a preset or a model is made of."""
     if isinstance(start, PredictiveModel):
-        return isinstance(start, DepthModel)
+        return type(start.network).__name__
     if start not in PRESETS:
         raise InputError(f"There is no preset {start!r}. The presets are: {', '.join(PRESETS)}.")
-    return PRESETS[start].network == "PreludeNet"
+    return PRESETS[start].network
 
 
 def check_variant(start: str | PredictiveModel, variant: Mapping[str, Any]) -> None:
     """Refuse `DEPTH_OPTIONS` that do not suit the start."""
     name = start if isinstance(start, str) else start.name
-    if not has_depth(start) and variant:
+    if network_of(start) != "PreludeNet" and variant:
         raise InputError(
             f"--{next(iter(variant)).replace('_', '-')} is for a PreludeNet, but this is {name}."
         )
@@ -90,7 +88,12 @@ def check_variant(start: str | PredictiveModel, variant: Mapping[str, Any]) -> N
 
 
 def make_model(
-    start: str | PredictiveModel, recipe: Recipe, channels: int, seed: int, variant: Mapping[str, Any]
+    start: str | PredictiveModel,
+    recipe: Recipe,
+    channels: int,
+    seed: int,
+    variant: Mapping[str, Any],
+    trained: bool,
 ) -> PredictiveModel:
     """A model of our own, whose variables belong to the scope that this is called in."""
     keras.utils.set_random_seed(seed)
@@ -104,6 +107,9 @@ def make_model(
     model.set_weights(start.get_weights())
     for ours, theirs in zip(model.weights, start.weights, strict=True):
         ours.trainable = theirs.trainable
+    for layer in model.network.cell.convolutions():
+        if trained and recipe.keep and layer.name.startswith(recipe.keep):
+            layer.trainable = False
     return model
 
 
@@ -112,5 +118,5 @@ def suit_rate(recipe: Recipe, model: PredictiveModel, trained: bool) -> Recipe:
     if not recipe.adapt_rate:
         return recipe
     narrower = math.sqrt(PRESETS[recipe.preset].parameters / model.count_params())
-    share = min(1.0, narrower, _FINE_TUNING if trained else 1.0)
+    share = min(1.0, narrower, recipe.fine_tuning if trained else 1.0)
     return recipe.at_rate(recipe.rate if share > 0.9 else float(f"{recipe.rate * share:.1g}"))

@@ -30,7 +30,8 @@ class Fitter:
         self.model, self.batches, self.hardware = model, batches, hardware
         with hardware.scope():
             optimizer, self._length = scheduled_optimizer(batches.recipe)
-            model.compile(optimizer=optimizer, **hardware.compile_arguments)
+            wish = {"jit_compile": True} if batches.recipe.xla and hardware.replicas == 1 else {}
+            model.compile(optimizer=optimizer, **wish | hardware.compile_arguments)
             optimizer.build(model.trainable_variables)
         self._variables = [
             *model.weights,

@@ -39,6 +39,10 @@ class Job:
 
         self._stored = hardware.from_chief(claim)
 
+    def preset_changes(self, preset: str) -> dict[str, Any]:
+        """The arguments that make a preset what it was when this run began."""
+        return settings_file.preset_changes(self._stored, preset, self.out) if self._stored else {}
+
     def plan(self, settings: dict[str, Any], about: dict[str, Any], count_steps: Callable[[], int]) -> int:
         """The run's length. A new one counts steps and records its settings; an old one checks them."""
         if not self._stored:

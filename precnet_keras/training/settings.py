@@ -16,7 +16,9 @@ from precnet_keras.models import PredictiveModel
 from precnet_keras.recipes import Recipe
 from precnet_keras.training.choices import NETWORK_OPTIONS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+#: What the presets that have changed were in version 1, so that its runs still resume.
+_VERSION_1 = {"preludenet_tiny": {"stack_sizes": (3, 8, 16, 32), "depth_stack_sizes": (4, 8, 16), "patch": 1}}
 
 
 def describe_model(model: PredictiveModel, given: bool) -> dict[str, Any]:
@@ -36,7 +38,7 @@ def describe_model(model: PredictiveModel, given: bool) -> dict[str, Any]:
 
 def describe_recipe(recipe: Recipe) -> dict[str, Any]:
     """The parts of a recipe that still matter once the model, the rate and the length are chosen."""
-    settled = ("name", "description", "preset", "epochs", "adapt_rate")
+    settled = ("name", "description", "preset", "epochs", "adapt_rate", "fine_tuning", "xla")
     kept = {key: value for key, value in dataclasses.asdict(recipe).items() if key not in settled}
     return kept | {"muon": recipe.muon or None}  # A setting that an older run lacks reads as None.
 
@@ -50,8 +52,7 @@ def encode(settings: dict[str, Any], steps: int, about: dict[str, Any]) -> bytes
     return json.dumps(content | {"about": about, "versions": versions}, indent=2).encode() + b"\n"
 
 
-def planned_steps(content: bytes, settings: dict[str, Any], name: str) -> int:
-    """The length of the run that `content` describes, which must have these settings."""
+def _decode(content: bytes, name: str) -> dict[str, Any]:
     try:
         stored = json.loads(content)
         newer, steps, theirs = stored["format_version"] > FORMAT_VERSION, stored["steps"], stored["settings"]
@@ -61,6 +62,18 @@ def planned_steps(content: bytes, settings: dict[str, Any], name: str) -> int:
         raise InputError(f"{name}/settings.json is not that of a run. Choose another --out.") from error
     if newer:
         raise InputError(f"{name} was made by a later release of precnet-keras. Upgrade to resume it.")
+    return stored
+
+
+def preset_changes(content: bytes, preset: str, name: str) -> dict[str, Any]:
+    """The arguments that make a preset what it was when the run began."""
+    return _VERSION_1.get(preset, {}) if _decode(content, name)["format_version"] == 1 else {}
+
+
+def planned_steps(content: bytes, settings: dict[str, Any], name: str) -> int:
+    """The length of the run that `content` describes, which must have these settings."""
+    stored = _decode(content, name)
+    steps, theirs = stored["steps"], stored["settings"]
     if differences := list(_differences(theirs, json.loads(json.dumps(settings)))):
         listed = "; ".join(differences[:3]) + "; and more" * (len(differences) > 3)
         raise InputError(

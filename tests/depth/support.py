@@ -5,7 +5,7 @@ import numpy as np
 import precnet_keras as pk
 from precnet_keras.data_utils import Clip, Frame, write_set
 
-SMALL = {"stack_sizes": (3, 4), "depth_stack_sizes": (4,)}
+SMALL = {"patch": 1, "stack_sizes": (3, 4), "depth_stack_sizes": (4,)}
 
 
 def small_model(**changes):

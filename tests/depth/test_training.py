@@ -135,5 +135,5 @@ def test_the_recipes():
         None,
         False,
     )
-    presets = [choose_recipe(None, {}, Hardware(kind), depth=True).preset for kind in ("cpu", "gpu")]
+    presets = [choose_recipe(None, {}, Hardware(kind), "PreludeNet").preset for kind in ("cpu", "gpu")]
     assert presets == ["preludenet_tiny", "preludenet"]
