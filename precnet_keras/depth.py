@@ -36,30 +36,25 @@ class DepthStream:
 
     def __init__(self, model: PredictiveModel, units: Sequence[str] = ()) -> None:
         require_depth_model(model)
-        self._model, self._known = model, list_units(model)
-        self._names = ("depth", *units)
-        self._stepper = Stepper(model, {name: Readout(name) for name in self._names})
+        self._model = model
+        self._stepper = Stepper(model, {name: Readout(name) for name in ("depth", *units)})
         self.repeats = model.still_steps if isinstance(model, DepthModel) and model.static else 0
         self.units: dict[str, np.ndarray] = {}
-        self._latest: dict[str, np.ndarray] = {}
 
     def observe(self, frame: ArrayLike) -> np.ndarray:
         """(height, width, channels) in, and (height, width) out; or both with a batch axis first."""
         alone = np.ndim(frame) != 4
         frames = as_frames(frame, self._model, "height, width" if alone else "batch, height, width")
         frames = frames[None] if alone else frames
-        if self.repeats or not self._latest:
-            self._latest = self._stepper.start(frames.shape)
+        if self.repeats or not self.units:
+            self._stepper.start(frames.shape)
         for _ in range(self.repeats or 1):
-            before, self._latest = self._latest, self._stepper.step(frames)
-        self.units = {
-            name: (self._latest if self._known[name].sees_frame else before)[name] for name in self._names
-        }
+            self.units = self._stepper.units_for(frames)
         return np.array(self.units["depth"][0 if alone else slice(None), ..., 0])
 
     def reset(self) -> None:
         """Forget the frames so far. The next may be of another size."""
-        self._latest = {}
+        self.units = {}
 
 
 def estimate_depth(model: PredictiveModel, clips: ArrayLike) -> np.ndarray:

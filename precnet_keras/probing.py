@@ -87,14 +87,11 @@ class Recorder:
 
     def record(self, frames: Iterable[np.ndarray], into: Mapping[str, np.ndarray]) -> None:
         """Run from a fresh state over frames (batch, H, W, C), and fill arrays of (batch, time, ...)."""
-        before: dict[str, np.ndarray] = {}
         for t, frame in enumerate(frames):
             if t == 0:
-                before = self._stepper.start(frame.shape)
-            after = self._stepper.step(frame)
-            for name, unit in self.units.items():
-                into[name][:, t] = (after if unit.sees_frame else before)[name]
-            before = after
+                self._stepper.start(frame.shape)
+            for name, value in self._stepper.units_for(frame).items():
+                into[name][:, t] = value
 
 
 def probe(

@@ -70,14 +70,18 @@ class Stepper:
         with under_xla(xla_pays(model.network)):
             self._kernels = Rollout(cell, readouts, self._clamps).kernels()
         self._start, self._step = _programs(cell, tuple(readouts.items()))
+        units = cell.units()
+        self._sees_frame = {key: units[readout.unit].sees_frame for key, readout in readouts.items()}
         self._state = None
+        self._latest: dict[str, np.ndarray] = {}
         self.shape: tuple[int, ...] | None = None
 
     def start(self, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
         """Begin clips whose frames are (batch, height, width, channels). Returns step 0's top-down units."""
         self.shape = shape
         self._state, outputs = self._start(self._clamps, self._kernels, np.zeros(shape, "float32"))
-        return tree.map_structure(ops.convert_to_numpy, outputs)
+        self._latest = tree.map_structure(ops.convert_to_numpy, outputs)
+        return self._latest
 
     def step(self, frames: np.ndarray | None) -> dict[str, np.ndarray]:
         """Take in a frame of each clip, or with None the network's own prediction.
@@ -95,7 +99,13 @@ class Stepper:
             pixels = frames.astype("float32") / np.float32(255 if frames.dtype == np.uint8 else 1)
         arguments = (self._clamps, self._kernels, self._state, pixels, np.array(frames is None))
         self._state, outputs = self._step(*arguments)
-        return tree.map_structure(ops.convert_to_numpy, outputs)
+        self._latest = tree.map_structure(ops.convert_to_numpy, outputs)
+        return self._latest
+
+    def units_for(self, frames: np.ndarray) -> dict[str, np.ndarray]:
+        """Take a `step`, but return every unit's entry for these frames, and none for the next."""
+        before, after = self._latest, self.step(frames)
+        return {key: (after if sees else before)[key] for key, sees in self._sees_frame.items()}
 
     def fork(self) -> Self:
         """A stepper at the same point, which can go on without moving this one."""

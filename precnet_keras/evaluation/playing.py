@@ -12,6 +12,15 @@ from precnet_keras.data_utils.transforms import check_channels
 from precnet_keras.models import PredictiveModel
 
 
+def recordings(
+    model: PredictiveModel, source: str | os.PathLike[str], recording: str | None, every: bool, **reading: Any
+) -> tuple[FrameFormat, list[Clip]]:
+    """The `chosen_clips` of a source, as the model is to see them. `reading` goes to `read_footage`."""
+    shown, found = read_footage(source, like=model.frame_format, **reading)
+    check_channels(shown.channels, model.network.cell.channels, source)
+    return shown, chosen_clips(list(found), recording, source, every)
+
+
 def chosen_clips(clips: list[Clip], recording: str | None, source: object, every: bool) -> list[Clip]:
     """The one named; or else all of them if `every`, or the first."""
     names = ", ".join(clip.name for clip in clips[:10]) + ", ..." * (len(clips) > 10)
@@ -27,10 +36,9 @@ def chosen_clips(clips: list[Clip], recording: str | None, source: object, every
 def one_recording(
     model: PredictiveModel, source: str | os.PathLike[str], recording: str | None = None, **reading: Any
 ) -> tuple[FrameFormat, Clip]:
-    """The named or first recording, as the model is to see it. `reading` goes to `read_footage`."""
-    shown, found = read_footage(source, like=model.frame_format, **reading)
-    check_channels(shown.channels, model.network.cell.channels, source)
-    return shown, chosen_clips(list(found), recording, source, every=False)[0]
+    """The named or first of `recordings`."""
+    shown, [clip, *_] = recordings(model, source, recording, every=False, **reading)
+    return shown, clip
 
 
 def playing_rate(clips: list[Clip], source: object) -> float:

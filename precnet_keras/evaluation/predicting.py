@@ -11,12 +11,10 @@ import numpy as np
 from precnet_keras.data_utils.atomic import refuse_existing
 from precnet_keras.data_utils.clip import FrameFormat
 from precnet_keras.data_utils.errors import InputError
-from precnet_keras.data_utils.opening import read_footage
 from precnet_keras.data_utils.progress import frame_bar
-from precnet_keras.data_utils.transforms import check_channels
 from precnet_keras.evaluation import scenes, stacks
 from precnet_keras.evaluation.entrants import Model, loaded
-from precnet_keras.evaluation.playing import chosen_clips, playing_rate
+from precnet_keras.evaluation.playing import playing_rate, recordings
 from precnet_keras.evaluation.watching import Moment, watch
 from precnet_keras.plots import movies
 from precnet_keras.plots.strips import save_png
@@ -64,9 +62,7 @@ def write_predictions(
     suffix = path.suffix.lower()
     _check_request(path, steps, start, frames)
     network = loaded(model)
-    shown, found = read_footage(source, like=network.frame_format, size=size, fps=fps)
-    check_channels(shown.channels, network.network.cell.channels, source)
-    clips = chosen_clips(list(found), recording, source, every=suffix in movies.SUFFIXES)
+    shown, clips = recordings(network, source, recording, suffix in movies.SUFFIXES, size=size, fps=fps)
     counts: Counter[bool] = Counter()
 
     def moments() -> Iterator[Moment]:

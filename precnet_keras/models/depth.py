@@ -8,7 +8,7 @@ from keras import ops
 from numpy.typing import ArrayLike
 
 from precnet_keras import losses
-from precnet_keras.layers.gates import Tensor, to_unit_range
+from precnet_keras.layers.gates import Tensor
 from precnet_keras.layers.network import Network
 from precnet_keras.layers.paths import under_xla
 from precnet_keras.models.predictive import PredictiveModel
@@ -101,7 +101,7 @@ class DepthModel(PredictiveModel):
 
     def examples(self, clips: Tensor, depth: Tensor) -> tuple[Tensor, Tensor | None]:
         """The frames and the true depth that this model learns from, both with a channel axis."""
-        frames, truth = to_unit_range(clips), _metres(depth)
+        frames, truth = self._frames(clips), _metres(depth)
         if not self.static:
             return frames, truth
         return _still(frames), None if truth is None else _still(truth)

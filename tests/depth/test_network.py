@@ -53,6 +53,26 @@ def test_a_static_model_sees_one_frame_repeated(standard):
     )
 
 
+def test_a_colour_model_learns_depth_from_grey_frames(standard):
+    grey = CLIP[None, ..., :1]
+    losses = [float(standard.compute_loss(x, METRES[None])) for x in (grey, grey.repeat(3, axis=-1))]
+    assert losses[0] == losses[1]
+
+
+def test_patches_keep_every_pixel_in_its_place():
+    clips = np.random.default_rng(0).random((1, 2, 6, 10, 3), "f")
+    model = small_model(patch=2, frames_at_once=2)
+    units = model.network(clips, output_mode=["A0", "E0", "Ahat0"])
+    units = keras.tree.map_structure(ops.convert_to_numpy, units)
+    for row, column in np.ndindex(2, 2):
+        given, error = (
+            units[name][0, 1, ..., :24].reshape(3, 5, 2, 2, 6)[:, :, row, column] for name in ("A0", "E0")
+        )
+        np.testing.assert_array_equal(given, np.concatenate(clips[0, :, row::2, column::2], axis=-1))
+        over = np.maximum(units["Ahat0"] - clips, 0)[0, 1, row::2, column::2]
+        np.testing.assert_allclose(error[..., 3:], over, atol=1e-6)
+
+
 def test_the_depth_loss_alone_trains_the_encoder_and_no_depth_spares_the_decoder():
     def moved(level_weights, depth):
         model = small_model(level_weights=level_weights)
