@@ -30,7 +30,7 @@ class Recipe:
         turn: The share of the run after which the schedule drops, or peaks.
         adapt_rate: Lower the rates for a model larger than `preset`, and for one that is already trained.
         muon: Update kernels by Muon. By default, Adam updates everything.
-        xla: In a run long enough to repay it, compile with XLA even where the model would not.
+        xla_from: A run of this many steps repays compiling with XLA, even where the model would not.
         fine_tuning: The share of an adapted rate that a trained model gets.
         keep: When fine-tuning, the layers whose names begin with this stay as they are.
     """
@@ -54,7 +54,7 @@ class Recipe:
     adapt_rate: bool = False
     exposure: float | None = None
     muon: bool = False
-    xla: bool = False
+    xla_from: int | None = None
     fine_tuning: float = 0.2
     keep: str | None = None
 
@@ -146,7 +146,7 @@ _ALL = (
         final_rate=3e-5,
         turn=0.03,
         muon=True,
-        xla=True,
+        xla_from=200,
         exposure=1.0,
         fine_tuning=0.02,
         keep="sway",  # it would learn the rhythm of a few drives by heart
@@ -169,7 +169,7 @@ _ALL = (
         turn=0.05,
         adapt_rate=True,
         muon=True,
-        xla=True,
+        xla_from=3000,
     ),
     replace(
         _ACCELERATOR,

@@ -24,7 +24,7 @@ from precnet_keras.training.run import Run
 from precnet_keras.training.settings import describe_model, describe_recipe
 from precnet_keras.training.strategies import choose_hardware
 
-_STEPS_WORTH_COMPILING, _STEPS_A_MINUTE = 500, 150
+_STEPS_A_MINUTE = 150  # a guess, for a choice that comes before any step is timed
 
 
 def _say(line: str) -> None:
@@ -85,8 +85,8 @@ def train(
     start = chosen.preset if start is None else start
     choices.check_variant(start, variant)
     steps = None if minutes else steps or (epochs or chosen.epochs) * chosen.steps_per_epoch
-    if (steps or _STEPS_A_MINUTE * (minutes or 0)) < _STEPS_WORTH_COMPILING:
-        chosen = dataclasses.replace(chosen, xla=False)
+    if (steps or _STEPS_A_MINUTE * (minutes or 0)) < (chosen.xla_from or 0):
+        chosen = dataclasses.replace(chosen, xla_from=None)
     given = isinstance(start, PredictiveModel)
     name = start if isinstance(start, str) else start.name
     title = chosen.name + (f" (changed: {', '.join(changes)})" if changes else "")

@@ -30,7 +30,7 @@ class Fitter:
         self.model, self.batches, self.hardware = model, batches, hardware
         with hardware.scope():
             optimizer, self._length = scheduled_optimizer(batches.recipe)
-            wish = {"jit_compile": True} if batches.recipe.xla and hardware.replicas == 1 else {}
+            wish = {"jit_compile": True} if batches.recipe.xla_from and hardware.replicas == 1 else {}
             model.compile(optimizer=optimizer, **wish | hardware.compile_arguments)
             optimizer.build(model.trainable_variables)
         self._variables = [

@@ -38,7 +38,7 @@ def describe_model(model: PredictiveModel, given: bool) -> dict[str, Any]:
 
 def describe_recipe(recipe: Recipe) -> dict[str, Any]:
     """The parts of a recipe that still matter once the model, the rate and the length are chosen."""
-    settled = ("name", "description", "preset", "epochs", "adapt_rate", "fine_tuning", "xla")
+    settled = ("name", "description", "preset", "epochs", "adapt_rate", "fine_tuning", "xla_from")
     kept = {key: value for key, value in dataclasses.asdict(recipe).items() if key not in settled}
     return kept | {"muon": recipe.muon or None}  # A setting that an older run lacks reads as None.
 
