@@ -63,10 +63,9 @@ def surprise(
         novelty, recovered = Novelty(), 0
         for moment in tqdm(watch(network, clip, shown, 0, None, 0), "Watching", unit="frame", disable=None):
             assert moment.frame is not None and moment.actual is not None
-            error = moment.predicted - moment.actual
-            row = Row(
-                moment.frame.index, moment.frame.seconds, float(np.mean(error**2)), novelty.score(error)
-            )
+            error = float(np.mean((moment.predicted - moment.actual) ** 2))
+            score = novelty.score(moment.predicted, moment.actual)
+            row = Row(moment.frame.index, moment.frame.seconds, error, score)
             if row.score >= threshold and len(rows) >= recovered:
                 events.append(row)
                 recovered = len(rows) + 1 + _ECHO
