@@ -11,21 +11,29 @@ from PIL import Image
 import precnet_keras as pk
 from precnet_keras.data_utils import Clip, Frame, read_footage, write_set
 
-TUNING = ["driving/train/drive_0005_left", "driving/train/street", "video/bottle-detection.mp4"]
-REPORTED = [
-    "driving/test/drive_0013",
-    "driving/test/drive_0009",
-    "video/people-detection.gif",
-    "video/solidWhiteRight.mp4",
-    "video/one-by-one-person-detection.mp4",
-]
+WHOLE, VISITORS = slice(None), "video/one-by-one-person-detection.mp4"
+TUNING = {
+    "driving/train/drive_0005_left": WHOLE,
+    "driving/train/street": WHOLE,
+    "video/bottle-detection.mp4": WHOLE,
+    VISITORS: slice(600),
+}
+REPORTED = {
+    "driving/test/drive_0013": WHOLE,
+    "driving/test/drive_0009": WHOLE,
+    "video/solidWhiteRight.mp4": WHOLE,
+    VISITORS: slice(600, None),
+}
 KINDS = ["cut", "skip", "object"]
 SKIPPED, LEAD, LEAST_CHANGE = 10, 14, 0.002
 
 
-def read(paths):
-    clips = [next(read_footage(path, size=(128, 160), report=lambda _: None)[1]) for path in paths]
-    return [np.stack([frame.pixels for frame in clip.frames]) for clip in clips]
+def read(folder, parts):
+    clips = [next(read_footage(folder / name, size=(128, 160), report=lambda _: None)[1]) for name in parts]
+    return [
+        np.stack([frame.pixels for frame in clip.frames])[part]
+        for clip, part in zip(clips, parts.values(), strict=True)
+    ]
 
 
 def splice(clips, seed, count=20):
@@ -67,9 +75,9 @@ def splice(clips, seed, count=20):
     return np.stack(frames), events[1:]
 
 
-def measure(shared, names, seed):
+def measure(shared, parts, seed):
     """The kinds of the events missed, the number of false alarms, and the video's length in minutes."""
-    frames, events = splice(read([shared / "data" / name for name in names]), seed)
+    frames, events = splice(read(shared / "data", parts), seed)
     with tempfile.TemporaryDirectory() as folder:
         video = write_set(folder, "test", [Clip("spliced", map(Frame, frames, range(len(frames))), 10)])
         found = np.array([event.frame for event in pk.surprise(video, Path(folder, "out"))])

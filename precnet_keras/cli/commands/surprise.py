@@ -16,7 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("source", type=Path, metavar="SOURCE", help="a prepared set, or any footage that `prepare` accepts")
     add("--out", required=True, type=Path, metavar="DIR")
     options.add_model(parser, DEFAULT)
-    add("--threshold", type=options.positive, metavar="X", help="the score that makes an event (default: 6)")
+    add(
+        "--threshold", type=options.positive, metavar="X", help="the score that makes an event (default: 4.5)"
+    )
     add("--video", action="store_true", help="also write heatmap.mp4")
     options.add_playback(parser)
 
