@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from precnet_keras.probing import probe as probe
     from precnet_keras.training import train as train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Keras takes seconds to import, and `precnet --help`, `prepare` and their worker processes have no use for
 # it. So the public names load on first use.

@@ -15,7 +15,7 @@ from precnet_keras.data_utils.errors import InputError
 from precnet_keras.layers.gates import Tensor, to_unit_range
 from precnet_keras.layers.network import Network
 from precnet_keras.layers.paths import on_cpu, under_xla
-from precnet_keras.models import clip_by_clip, tuning
+from precnet_keras.models import large_frames, tuning
 
 FORMAT_VERSION = 1
 
@@ -161,8 +161,11 @@ class PredictiveModel(keras.Model):
         return super().fit(x, y, *args, **kwargs)
 
     def train_step(self, *arguments: Any) -> Any:
-        if clip_by_clip.suits(self, arguments[-1]):
-            return clip_by_clip.train_step(self, arguments[-1])
+        if large_frames.suits(self, data := arguments[-1]):
+            if self.jit_compile or self.network.recompute:
+                return large_frames.train_step(self, data)
+            if self._jit_asked == "auto" and self.network.compute_dtype == "float32":
+                return large_frames.compiled_train_step(self, data)
         return super().train_step(*arguments)
 
     def compute_loss(

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import shutil
 from pathlib import Path
 
 import keras
@@ -15,7 +16,7 @@ from precnet_keras.training.depth import DepthBatches
 from precnet_keras.training.footage import Footage
 from precnet_keras.training.hardware import Hardware
 from precnet_keras.training.muon import KernelMuon
-from tests.data.footage import assert_refused
+from tests.data.footage import SAMPLES, assert_refused
 from tests.depth.support import read_shade, shaded, small_model, write_depth_set
 from tests.training.support import start, variables, wait, write_frames
 
@@ -62,6 +63,24 @@ def test_a_stopped_run_resumes_exactly_and_only_as_the_same_variant(data, run, t
         train(data, tmp_path, depth_delayed=False)
     train(data, tmp_path)
     np.testing.assert_array_equal(variables(tmp_path), variables(run.folder))
+
+
+def plan_only(data, out):
+    """Stop once the settings are recorded, or checked against those recorded."""
+
+    def stop(line):
+        if "steps of" in line:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        pk.train(data, out, preset="preludenet_tiny", steps=5, report=stop)
+
+
+@pytest.mark.parametrize(("version", "parameters"), [(1, 277_323), (2, 1_060_468)])
+def test_a_run_goes_on_with_the_preset_as_it_was(data, tmp_path, version, parameters):
+    sample = shutil.copy(SAMPLES / f"settings/preludenet_tiny_v{version}.json", tmp_path / "settings.json")
+    assert json.loads(sample.read_text())["settings"]["model"]["parameters"] == parameters
+    plan_only(data, tmp_path)
 
 
 def mirrored(data, out):

@@ -90,14 +90,18 @@ def test_large_clips_taken_one_at_a_time_give_the_same_step():
     clips = np.random.default_rng(0).integers(0, 256, (3, 3, 96, 128, 3), "uint8")
     small = {"stack_sizes": (3,), "R_stack_sizes": (2,), "Ahat_filt_sizes": (3,), "R_filt_sizes": (3,)}
     results = []
-    for recompute in (False, True):  # only the second goes clip by clip
+    for recompute, jit in (
+        (False, False),
+        (True, "auto"),
+        (False, "auto"),
+    ):  # only the first takes them whole
         keras.utils.set_random_seed(0)
         model = pk.build_model("precnet_tiny", output_mode="error", recompute=recompute, **small)
-        model.compile(keras.optimizers.SGD(1.0), loss="mae", metrics=["mse"])
+        model.compile(keras.optimizers.SGD(1.0), loss="mae", metrics=["mse"], jit_compile=jit)
         logs = model.fit(clips, np.zeros(3), sample_weight=np.array([1, 0, 3.0]), verbose=0).history
         results.append([logs["loss"], logs["mse"], *model.get_weights()])
-    for whole, pieces in zip(*results, strict=True):
-        np.testing.assert_allclose(pieces, whole, atol=1e-6)
+    for whole, *pieces in zip(*results, strict=True):
+        np.testing.assert_allclose(pieces, [whole, whole], atol=1e-6)
 
 
 def eager_fast_gradients(model, frames):

@@ -48,6 +48,7 @@ def test_one_cycle_climbs_to_its_rate_and_comes_back(steps):
 
 def test_the_default_recipe_suits_the_devices():
     assert choose_recipe(None, {}, Hardware("cpu")).preset == "precnet_tiny"
+    assert choose_recipe(None, {}, Hardware("cpu"), "PreCNetMotion").name == "motion"
     on_eight = choose_recipe(None, {}, Hardware("gpu", 8))
     assert (on_eight.preset, on_eight.batch_size) == ("precnet", 8)
 

@@ -12,12 +12,7 @@ import precnet_keras as pk
 from precnet_keras.data_utils import Clip, Frame, read_footage, write_set
 
 WHOLE, VISITORS = slice(None), "video/one-by-one-person-detection.mp4"
-TUNING = {
-    "driving/train/drive_0005_left": WHOLE,
-    "driving/train/street": WHOLE,
-    "video/bottle-detection.mp4": WHOLE,
-    VISITORS: slice(600),
-}
+# The score was tuned on driving/train, bottle-detection.mp4, the simulator, and the visitors' first minute.
 REPORTED = {
     "driving/test/drive_0013": WHOLE,
     "driving/test/drive_0009": WHOLE,
@@ -87,6 +82,6 @@ def measure(shared, parts, seed):
 
 
 if __name__ == "__main__":
-    for seed in map(int, sys.argv[1:] or ["100"]):
+    for seed in map(int, sys.argv[1:] or ["200"]):
         missed, alarms, minutes = measure(Path(__file__).parents[3] / "shared", REPORTED, seed)
         print(f"Seed {seed}: missed {missed} of 20 events; {alarms} false alarms in {minutes:.2f} minutes")

@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 from keras import ops
 from scipy import ndimage
+from skimage.metrics import structural_similarity
 
 import precnet_keras as pk
 from precnet_keras.layers import flow
+from precnet_keras.recipes import RECIPES
+from precnet_keras.training.choices import make_model
 
 
 def errors(model, frames):
@@ -40,6 +43,29 @@ def test_a_still_picture_stays(motion, pan):
     assert max(np.abs(stream.observe(frame) - frame / 255).mean() for _ in range(100)) < 1 / 255
 
 
+def test_flicker_is_not_carried_on(motion, pan):
+    stream, [frame] = pk.Stream(motion), pan(1) / 255
+    for change in (0, 0.02, -0.01, 0.03):
+        now = (0.8 * frame + 0.1 + change).astype("float32")
+        np.testing.assert_allclose(stream.observe(now), now, atol=1e-3)
+
+
+def test_its_loss_is_the_rmse_and_a_fifth_of_the_lost_ssim(motion, pan):
+    frames = np.float32(pan(2) / 255)
+    loss = motion.network.cell.pixel_loss(*(ops.convert_to_tensor(each[None, None]) for each in frames))
+    lost = 1 - structural_similarity(*frames, data_range=1, channel_axis=-1)
+    assert float(loss[0, 0]) == pytest.approx(
+        np.sqrt(np.mean(np.diff(frames, axis=0) ** 2)) + lost / 5, rel=0.05
+    )
+
+
+def test_fine_tuning_keeps_the_sway_network_and_training_from_scratch_does_not(motion):
+    for trained in (True, False):
+        model = make_model(motion, RECIPES["motion"], 3, 0, {}, trained)
+        kept = {weight.path.split("/")[-2] for weight in model.non_trainable_weights}
+        assert kept == ({"sway_0", "sway_1", "sway_2"} if trained else set())
+
+
 def test_it_recovers_from_a_cut(motion, pan):
     second = pan(14, "coffee")
     after_cut, settled = errors(motion, np.concatenate([pan(10), second]))[10:], errors(motion, second)
@@ -60,4 +86,10 @@ def test_it_foresees_a_bounce(motion, pan):
 def test_it_beats_optical_flow_on_real_drives(motion, shared):
     report = pk.evaluate(motion, shared / "data/driving/test")
     assert report.model.mse <= 0.0070
-    assert report.model.ssim > 0.788  # OpenCV's DIS flow, the stronger of the two classical baselines
+    assert report.model.ssim >= 0.80
+
+
+@pytest.mark.real_data
+def test_it_is_no_worse_than_copying_on_an_unseen_fixed_camera(motion, shared):
+    report = pk.evaluate(motion, shared / "data/video/people-detection.gif", overlap=True)
+    assert report.model.mse <= report.copy_last.mse

@@ -11,11 +11,11 @@ from tests.uses import splices
 
 
 @pytest.mark.real_data
-def test_spliced_events_are_found_in_the_tuning_clips(shared):
-    """A guard against regressions. docs/surprise.md has the figures for other clips, which are worse."""
-    missed, alarms, _ = splices.measure(shared, splices.TUNING, seed=0)
+def test_spliced_events_are_found_in_clips_that_were_not_tuned_on(shared):
+    """One of the three seeds in docs/surprise.md."""
+    missed, alarms, minutes = splices.measure(shared, splices.REPORTED, seed=201)
     assert len(missed) <= 2
-    assert alarms <= 1
+    assert alarms <= minutes
 
 
 def test_a_cut_is_reported_in_the_sources_frames_and_seconds(motion, pan, tmp_path):

@@ -1,6 +1,7 @@
-"""A training step for TensorFlow on a CPU that takes a batch's gradient one clip at a time.
+"""The training step for large frames, on TensorFlow and one CPU.
 
-The update is the same. But one clip's maps stay in the cache, and memory no longer grows with the batch.
+It takes a batch's gradient one clip at a time. The update is the same, but one clip's maps stay in the cache,
+and memory does not grow with the batch.
 """
 
 from typing import Any
@@ -12,14 +13,23 @@ from precnet_keras.models import tuning
 
 
 def suits(model: keras.Model, data: Any) -> bool:
-    """Whether the clips are large enough to gain, and the loss is a mean over them."""
-    if keras.backend.backend() != "tensorflow" or not tuning.alone_on_cpu(model):
+    """Whether the frames are large enough to gain, and the loss is a mean over the clips."""
+    if keras.backend.backend() != "tensorflow" or model.run_eagerly or not tuning.alone_on_cpu(model):
         return False
-    if not (model.jit_compile or model.network.recompute):  # TensorFlow's own kernels like large batches
-        return False
-    batch, _, height, width, _ = tree.flatten(data)[0].shape
+    _, _, height, width, _ = tree.flatten(data)[0].shape
     averaged = model.loss is None or isinstance(model.loss, str)
-    return bool(averaged and batch != 1 and height and width) and tuning.clips_at_once(height, width) == 1
+    return bool(averaged and height and width) and tuning.clips_at_once(height, width) == 1
+
+
+def compiled_train_step(model: keras.Model, data: Any) -> dict[str, Any]:
+    """`train_step` under XLA, for a model too narrow to have chosen it before it saw the frames."""
+    import tensorflow as tf
+
+    model.jit_compile = True
+    try:
+        return tf.function(lambda data: train_step(model, data), jit_compile=True, autograph=False)(data)
+    finally:
+        model.jit_compile = False
 
 
 def train_step(model: keras.Model, data: Any) -> dict[str, Any]:
