@@ -74,7 +74,7 @@ class PreCNetMotionCell(PreCNetCell):
         tracking = ops.cast(_average(ops.abs(leftover)) < _CUT * contrast + 0.01, "float32")
         tracking *= ops.cast(_average(before) > 0, "float32")
         measured, steady = tracking * measured, tracking * state.tracking
-        # Noise and flicker do not carry on, so after them the best guess is the frame itself.
+        # Noise does not carry on, so after it the best guess is the frame itself.
         unexplained = _average(ops.square(leftover)) / (_average(ops.square(now - before)) + 1e-12)
         moving = ops.clip((_NOISE - unexplained) / (_NOISE - _MOTION), 0.0, 1.0)
 

@@ -43,11 +43,12 @@ def test_a_still_picture_stays(motion, pan):
     assert max(np.abs(stream.observe(frame) - frame / 255).mean() for _ in range(100)) < 1 / 255
 
 
-def test_flicker_is_not_carried_on(motion, pan):
-    stream, [frame] = pk.Stream(motion), pan(1) / 255
-    for change in (0, 0.02, -0.01, 0.03):
-        now = (0.8 * frame + 0.1 + change).astype("float32")
-        np.testing.assert_allclose(stream.observe(now), now, atol=1e-3)
+def test_noise_is_not_taken_for_motion(motion, pan):
+    stream, rng = pk.Stream(motion), np.random.default_rng(0)
+    for frame in np.float32(0.1 + 0.8 * pan(1) / 255 + rng.normal(0, 0.004, (4, *pan(1).shape[1:]))).clip(
+        0, 1
+    ):
+        np.testing.assert_allclose(stream.observe(frame), frame, atol=1e-5)
 
 
 def test_its_loss_is_the_rmse_and_a_fifth_of_the_lost_ssim(motion, pan):
