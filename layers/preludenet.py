@@ -155,7 +155,7 @@ class PreludeNet(Network):
             frame itself, from the frames before. Either way entry t of `depth` belongs to frame t.
         frames_at_once: The encoder takes and predicts this many frames; only the newest is put out.
         patch: The bottom level takes each square of this side as one pixel, and the read-out gives a depth
-            for every pixel in it. The paper's is 1; 2 buys twice the width for the same arithmetic.
+            for every pixel in it. The paper's is 1. At 2, every map has a quarter of the pixels.
         output_mode, extrap_start_time, **kwargs: See `Network`. The units are PredNet's; `Rd`, `Cd`,
             `Ahatd`, `Ad` and `Ed` followed by a level for the decoder; and `depth`, in metres.
     """

@@ -70,9 +70,7 @@ def _forward(maps: Sequence[Tensor], coarse: Sequence[bool], transformed: Tensor
         maps, coarse = [ops.concatenate(maps, axis=-1)], [False]
     wide = transformed.shape[-1] >= _WIDE
     tiles = [
-        _tiles(_pad(x, 2, rows, columns), _COARSE_INPUT, wide)
-        if small
-        else _tiles(_pad(x, _OUT, rows, columns), _INPUT, wide)
+        _tiles(_pad(x, _OUT // (1 + small), rows, columns), _COARSE_INPUT if small else _INPUT, wide)
         for x, small in zip(maps, coarse, strict=True)
     ]
     result = _untile(ops.matmul(ops.concatenate(tiles, axis=-1), transformed), _OUTPUT, maps[0])

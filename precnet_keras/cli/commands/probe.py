@@ -58,4 +58,5 @@ def run(args: argparse.Namespace) -> None:
     frames = write_recording(
         model, recorder, args.source, args.out, **options.given(args, "recording size fps")
     )
-    print(f"Wrote {args.out}: {len(recorder.units)} units over {frames:,} frames.")
+    units = len(recorder.units)
+    print(f"Wrote {args.out}: {units} unit{'s' * (units != 1)} over {frames:,} frame{'s' * (frames != 1)}.")
