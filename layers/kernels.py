@@ -8,7 +8,7 @@ from keras import ops
 
 from precnet_keras.layers import winograd
 from precnet_keras.layers.gates import Tensor
-from precnet_keras.layers.resampling import upsample
+from precnet_keras.layers.resampling import join, upsample
 
 
 def _biased(result: Tensor, bias: Tensor) -> Tensor:
@@ -22,8 +22,7 @@ class Plain(NamedTuple):
     bias: Tensor
 
     def apply(self, maps: Sequence[Tensor], coarse: Sequence[bool]) -> Tensor:
-        full = [upsample(x) if small else x for x, small in zip(maps, coarse, strict=True)]
-        x = ops.concatenate(full, axis=-1)
+        x = join(maps, coarse)
         return _biased(ops.conv(x, self.kernel, padding="same", data_format="channels_last"), self.bias)
 
 

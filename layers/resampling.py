@@ -1,6 +1,6 @@
 """Changes of size for maps of shape (batch, height, width, channels)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from keras import ops
@@ -29,6 +29,11 @@ def upsample(x: Tensor) -> Tensor:
     batch, height, width, channels = ops.shape(x)
     x = ops.broadcast_to(x[:, :, None, :, None], (batch, height, 2, width, 2, channels))
     return ops.reshape(x, (batch, 2 * height, 2 * width, channels))
+
+
+def join(maps: Sequence[Tensor], coarse: Sequence[bool]) -> Tensor:
+    """Stack maps along their channels, with the coarse ones upsampled."""
+    return ops.concatenate([upsample(x) if small else x for x, small in zip(maps, coarse, strict=True)], -1)
 
 
 def to_patches(x: Tensor, side: int) -> Tensor:

@@ -15,7 +15,7 @@ from keras import ops
 
 from precnet_keras.layers.gates import Tensor
 from precnet_keras.layers.paths import with_gradient
-from precnet_keras.layers.resampling import cells_across, merge_squares, upsample
+from precnet_keras.layers.resampling import cells_across, join, merge_squares
 
 _OUT, _IN = 4, 6
 _NOISE = 2e-6
@@ -98,7 +98,7 @@ def _backward(
     parts = [stacked[..., end - x.shape[-1] : end] for x, end in zip(maps, ends, strict=True)]
     parts = [merge_squares(x, operator.add) if small else x for x, small in zip(parts, coarse, strict=True)]
 
-    x = ops.concatenate([upsample(x) if small else x for x, small in zip(maps, coarse, strict=True)], axis=-1)
+    x = join(maps, coarse)
     channels = x.shape[-1]
     x = ops.pad(x, [[0, 0], [0, rows * _OUT - height], [0, columns * _OUT - width], [0, 0]])
     # Channels before tiles, since XLA has its fast product only for that order.
