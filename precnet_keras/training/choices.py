@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from precnet_keras import remote
+from precnet_keras import layers, remote
 from precnet_keras.checkpoints import load_model
 from precnet_keras.data_utils.errors import InputError
 from precnet_keras.models import PredictiveModel, build_model
@@ -65,7 +65,8 @@ def choose_start(
 def network_of(start: str | PredictiveModel) -> str:
     """The name of the class in `precnet_keras.layers` that a preset or a model is made of."""
     if isinstance(start, PredictiveModel):
-        return type(start.network).__name__
+        kinds = (preset.network for preset in PRESETS.values())
+        return next((kind for kind in kinds if isinstance(start.network, getattr(layers, kind))), "Network")
     if start not in PRESETS:
         raise InputError(f"There is no preset {start!r}. The presets are: {', '.join(PRESETS)}.")
     return PRESETS[start].network

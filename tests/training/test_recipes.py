@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import precnet_keras as pk
 from precnet_keras.data_utils import InputError
 from precnet_keras.recipes import RECIPES, Recipe
-from precnet_keras.training.choices import choose_recipe, suit_rate
+from precnet_keras.training.choices import choose_recipe, network_of, suit_rate
 from precnet_keras.training.hardware import Hardware
 from precnet_keras.training.schedule import rate_at
 
@@ -73,3 +73,10 @@ def test_the_full_model_gets_about_the_papers_rate_on_a_cpu_unless_one_is_given(
 def test_a_bad_recipe_names_its_field(change):
     with pytest.raises(InputError, match=next(iter(change))):
         dataclasses.replace(RECIPES["kitti"], **change)
+
+
+def test_a_subclass_of_a_network_is_trained_as_that_network():
+    class Mine(pk.layers.PreludeNet):
+        pass
+
+    assert network_of(pk.PredictiveModel(Mine((3, 4), (4,), return_sequences=True))) == "PreludeNet"
