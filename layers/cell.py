@@ -64,6 +64,7 @@ class Cell(keras.layers.Layer):
         pixel_max: Predicted pixels are clipped to this.
         error_activation: The name of the activation that rectifies the two halves of an error.
         error_units: The error unit of each level after the frame has been seen, if it has such units.
+        moves_pixels: Whether it predicts by moving real pixels, so that a stream can work at any size.
         default_loss: The name of the pixel loss that it is trained by, unless another is chosen.
         reach: Set it only if the first top-down phase gives the same values at every pixel that is further
             than this from an edge. That phase is then computed on a small frame.
@@ -73,6 +74,7 @@ class Cell(keras.layers.Layer):
     pixel_max: float = 1.0
     error_activation: str = "relu"
     error_units: tuple[str, ...] = ()
+    moves_pixels: bool = False
     default_loss: str = "l1"
     reach: int | None = None
 
@@ -114,6 +116,25 @@ class Cell(keras.layers.Layer):
     def stand_in(self, state: State) -> Tensor:
         """What takes the place of the frame when extrapolating."""
         raise NotImplementedError
+
+    def observe(
+        self, state: State, frame: Tensor, measured: Tensor, extrapolate: Tensor
+    ) -> tuple[State, Units]:
+        """The bottom-up phase for a frame that may be missing, in part or whole.
+
+        A missing pixel is no evidence: it takes its predicted value, so its error is zero.
+
+        Args:
+            frame: It is 0 where it is missing.
+            measured: Booleans of the frame's shape.
+            extrapolate: A boolean: the frame is to be ignored.
+        """
+        frame = ops.where(measured, frame, self.expected(state))
+        return self.correct(state, ops.where(extrapolate, self.stand_in(state), frame))
+
+    def expected(self, state: State) -> Tensor:
+        """The prediction of the coming frame. By default it is the stand-in."""
+        return self.stand_in(state)
 
     def error(self, prediction: Tensor, target: Tensor) -> Tensor:
         """The error units for a prediction and its target."""

@@ -1,25 +1,35 @@
-"""The frames that a network takes: uint8, or floats in [0, 1]. The dtype alone decides the scale."""
+"""The frames that a network takes: uint8, or floats in [0, 1] with NaN for a missing pixel.
+
+The dtype alone decides the scale.
+"""
 
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from typing import TypeAlias
 
 import keras
 import numpy as np
 from keras import ops
+from numpy.typing import ArrayLike
 
 from precnet_keras.backend import devices
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.fast_conv.mode import holding
 
+Range: TypeAlias = tuple[float, float]
+
+MEASUREMENTS: Range = (-50.0, 50.0)
+"""What a model of measurements accepts. New data may lie far outside the range that it was trained on."""
+
 _SLACK = 0.25  # of the range, at either end: added noise and resampling overshoot a little
 _CURE = "Pass uint8 frames as they are, divide floats from 0 to 255 by 255, and map -1 to 1 by (x + 1) / 2."
-OUT_OF_RANGE = f"Float frames must be finite and lie in [0, 1]. {_CURE}"
-_checked = ContextVar("checked", default=False)
+OUT_OF_RANGE = f"Float frames must lie in [0, 1]. {_CURE}"
+_accepted: ContextVar[Range | None] = ContextVar("accepted")
 
 
-def accepted_range(pixel_max: float) -> tuple[float, float]:
-    """The lowest and the highest value that a float frame may hold."""
+def accepted_range(pixel_max: float) -> Range:
+    """The lowest and the highest value that a float picture may hold."""
     top = max(1.0, pixel_max)
     return -_SLACK * top, (1 + _SLACK) * top
 
@@ -29,38 +39,70 @@ def _require_dtype(dtype: str) -> None:
         raise InputError(f"Frames must be uint8, or floats in [0, 1]. Received: dtype={dtype}")
 
 
-def check_frames(frames: np.ndarray, pixel_max: float = 1.0) -> None:
+def as_frames(frames: ArrayLike) -> np.ndarray:
+    """Frames as a plain array. A masked array becomes floats, with NaN under its mask."""
+    if not np.ma.is_masked(frames):
+        return np.asarray(frames)
+    values = np.asarray(frames)
+    _require_dtype(values.dtype.name)
+    floats = values.astype("float32") / np.float32(255 if values.dtype == np.uint8 else 1)
+    return np.where(np.ma.getmaskarray(np.ma.asarray(frames)), np.float32(np.nan), floats)
+
+
+def check_frames(frames: np.ndarray, accepted: Range | None = None) -> None:
     """Refuse an array that a network would turn into nonsense."""
     _require_dtype(frames.dtype.name)
     if frames.dtype == np.uint8 or not frames.size:
         return
-    low, high = float(frames.min()), float(frames.max())
-    if not np.isfinite([low, high]).all():
-        raise InputError(
-            "A frame holds NaN or infinity, which would spoil every later prediction. Leave out the clips "
-            "that have them."
-        )
-    least, most = accepted_range(pixel_max)
+    low, high = float(np.fmin.reduce(frames, axis=None)), float(np.fmax.reduce(frames, axis=None))
+    if np.isinf([low, high]).any():
+        raise InputError("A frame holds infinity. Mark a missing pixel with NaN.")
+    least, most = accepted or accepted_range(1.0)
     if low < least or high > most:
         raise InputError(f"Float frames must lie in [0, 1], but these run from {low:g} to {high:g}. {_CURE}")
 
 
+def outside(frames: Tensor, accepted: Range) -> Tensor:
+    """Whether any value lies outside a range."""
+    return ops.any(ops.logical_or(frames < accepted[0], frames > accepted[1]))
+
+
 def already_checked() -> AbstractContextManager[None]:
     """Leave `guard` out of what is traced inside the block, because its frames pass `check_frames`."""
-    return holding(_checked, True)
+    return holding(_accepted, None)
 
 
-def guard(frames: Tensor, pixel_max: float = 1.0) -> Tensor:
-    """`check_frames` for a tensor. Where a compiled program cannot raise, the frames become NaN."""
-    if _checked.get() or "float" not in keras.backend.standardize_dtype(frames.dtype):
-        return frames
-    least, most = accepted_range(pixel_max)
-    in_range = ops.all(ops.logical_and(frames >= least, frames <= most))
+def accepting(accepted: Range) -> AbstractContextManager[None]:
+    """Give `guard` this range inside the block, unless the frames are already checked."""
+    return holding(_accepted, _accepted.get(accepted) and accepted)
+
+
+def guard(frames: Tensor, pixel_max: float = 1.0) -> Tensor | None:
+    """`check_frames` for a tensor.
+
+    A compiled program cannot always raise. So this also returns a number to add to the outputs: 0, or NaN for
+    bad frames. It is None where there is nothing to check.
+    """
+    accepted = _accepted.get(accepted_range(pixel_max))
+    if accepted is None or "float" not in keras.backend.standardize_dtype(frames.dtype):
+        return None
+    bad = outside(frames, accepted)
     wrapped = (
         'In a model of your own, give uint8 frames an input of that type: keras.Input(..., dtype="uint8").'
     )
-    devices.require(in_range, f"{OUT_OF_RANGE} {wrapped}")
-    return ops.where(in_range, frames, ops.cast(np.nan, frames.dtype))
+    devices.require(ops.logical_not(bad), f"{OUT_OF_RANGE} {wrapped}")
+    return ops.where(bad, np.float32(np.nan), np.float32(0))
+
+
+def is_measured(frames: Tensor) -> Tensor:
+    """True where a value is not missing."""
+    return ops.logical_not(ops.isnan(frames))
+
+
+def without_missing(actual: Tensor, predicted: Tensor) -> tuple[Tensor, Tensor]:
+    """Both with zeros where `actual` is missing, so that they agree there whatever was predicted."""
+    measured = is_measured(actual)
+    return ops.where(measured, actual, 0.0), ops.where(measured, predicted, 0.0)
 
 
 def to_unit_range(frames: Tensor) -> Tensor:

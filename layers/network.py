@@ -55,6 +55,7 @@ class Network(keras.layers.Layer):
 
     Call arguments:
         clips: (batch, time, height, width, channels), as uint8 or as floats in [0, 1]. Any length and size.
+            NaN marks a missing pixel.
         output_mode: Overrides the layer's. A list of modes gives a dict, from one pass.
         extrap_start_time: Overrides the layer's.
         training: Changes the speed, never the result.
@@ -107,8 +108,10 @@ class Network(keras.layers.Layer):
         wanted = [modes] if isinstance(modes, str) else modes
         readouts = {key: readout for mode in wanted for key, readout in self._readouts(mode).items()}
         start = self.extrap_start_time if extrap_start_time is None else extrap_start_time
-        frames = to_unit_range(guard(clips, self.cell.pixel_max))
-        kept = Rollout(self.cell, readouts).run(frames, start, self.recompute, training)
+        spoiled = guard(clips, self.cell.pixel_max)
+        kept = Rollout(self.cell, readouts).run(to_unit_range(clips), start, self.recompute, training)
+        if spoiled is not None:
+            kept = {key: value + spoiled for key, value in kept.items()}
         if not self.return_sequences:
             kept = {key: value[:, -1:] for key, value in kept.items()}
         outputs = {mode: self._assemble(mode, kept) for mode in wanted}

@@ -101,6 +101,9 @@ class PredNetCell(Cell):
         """The prediction of the step before: the published fine-tuned weights were trained that way."""
         return state.previous
 
+    def expected(self, state: PredNetState) -> Tensor:
+        return state.prediction
+
     def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> PredNetState:
         R = pyramid(batch, height, width, self.R_sizes)
         E = pyramid(batch, height, width, [2 * a for a in self.A_sizes])

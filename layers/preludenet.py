@@ -107,6 +107,9 @@ class PreludeNetCell(PredNetCell):
     def stand_in(self, state: Any) -> Tensor:
         return from_patches(super().stand_in(state.encoder), self.patch)[..., -self.channels :]
 
+    def expected(self, state: Any) -> Tensor:
+        return from_patches(super().expected(state.encoder), self.patch)[..., -self.channels :]
+
     def start_safely(self) -> None:
         """Also open the gates, so that a frame reaches the depth through all the levels from the start."""
         super().start_safely()

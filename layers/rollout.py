@@ -14,6 +14,7 @@ from precnet_keras.layers.cell import Cell, State, Units, clamping
 from precnet_keras.layers.convolution import using
 from precnet_keras.layers.fast_conv.algorithms import Kernel, for_small_maps
 from precnet_keras.layers.fast_conv.mode import fast, fast_conv
+from precnet_keras.layers.frames import is_measured
 from precnet_keras.layers.resampling import cells_across, crop, opaque_zeros, pad_to_multiple, widen
 from precnet_keras.layers.scan import Outputs, scan
 
@@ -103,10 +104,12 @@ class Rollout:
         """
         _, height, width, _ = ops.shape(frame)
         frame = pad_to_multiple(frame, self.multiple)
-        if extrapolate is not None:
-            frame = ops.where(ops.cast(extrapolate, "bool"), self.cell.stand_in(state), frame)
+        measured, ignored = (
+            is_measured(frame),
+            ops.cast(False if extrapolate is None else extrapolate, "bool"),
+        )
         with self._bound(kernels):
-            state, bottom_up = self.cell.correct(state, frame)
+            state, bottom_up = self.cell.observe(state, ops.where(measured, frame, 0.0), measured, ignored)
             state, top_down = self.cell.predict(state)
         return state, self._read(Units(bottom_up | top_down), height, width)
 

@@ -159,6 +159,8 @@ def _picture(picture: ArrayLike) -> np.ndarray:
             f"Received: shape={array.shape}"
         )
     check_frames(array)
+    if np.isnan(array).any():
+        raise InputError("Motion cannot be measured on a picture with missing pixels (NaN).")
     return array / 255 if array.dtype == np.uint8 else array.astype(float)
 
 

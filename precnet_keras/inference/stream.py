@@ -15,7 +15,7 @@ from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.layers.cell import Cell
 from precnet_keras.layers.fast_conv.mode import fast_conv
-from precnet_keras.layers.frames import check_frames
+from precnet_keras.layers.frames import as_frames, check_frames
 from precnet_keras.layers.rollout import Readout, Rollout
 from precnet_keras.models.predictive import PredictiveModel
 
@@ -60,6 +60,7 @@ class UnitStream:
         repeats: int = 0,
     ) -> None:
         self._cell, self._plan = model.network.cell, policy.plan(model.network, "stream")
+        self._accepted = model.accepted_range
         readouts = tuple(Readout(name, reduce) for name in units)
         clamps = {name: ops.convert_to_tensor(value, "float32") for name, value in (clamp or {}).items()}
         rollout = Rollout(self._cell, {each.unit: each for each in readouts}, clamps)  # refuses unknown units
@@ -128,12 +129,12 @@ class UnitStream:
 
     def checked(self, frames: ArrayLike, axes: str) -> np.ndarray:
         """An array with the named `axes` and the model's channels. A colour model also takes grey frames."""
-        array, channels = np.asarray(frames), self._cell.channels
+        array, channels = as_frames(frames), self._cell.channels
         if array.shape[-1:] == (1,) and channels == 3:
             array = np.broadcast_to(array, (*array.shape[:-1], 3))
         if array.ndim != len(axes.split(",")) + 1 or array.shape[-1] != channels or not array.size:
             raise InputError(f"Expected frames of shape ({axes}, {channels}). Received: shape={array.shape}")
-        check_frames(array, self._cell.pixel_max)
+        check_frames(array, self._accepted)
         return array
 
 
@@ -189,7 +190,7 @@ class Stream(UnitStream):
 
 def forecast(model: PredictiveModel, clips: ArrayLike, steps: int = 1, clamp: Clamp = None) -> np.ndarray:
     """The `steps` frames that follow each clip: (batch, time, H, W, C) -> (batch, steps, H, W, C)."""
-    stream, clips, results = Stream(model, clamp), np.asarray(clips), []
+    stream, clips, results = Stream(model, clamp), as_frames(clips), []
     _check_steps(steps, stream.checked(clips, "batch, time, height, width")[:, 0].size)
     for batch in stream.batches(len(clips)):
         for frames in clips[batch].swapaxes(0, 1):

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from precnet_keras.layers.frames import OUT_OF_RANGE, accepted_range, check_frames
+from precnet_keras.layers.frames import OUT_OF_RANGE, Range, as_frames, check_frames
 
 
 def clips_in(batch: Any) -> Any:
@@ -19,25 +19,27 @@ def clips_in(batch: Any) -> Any:
     return batch["clips"] if isinstance(batch, Mapping) else batch
 
 
-def checked(data: Any, pixel_max: float) -> Any:
-    """The same data. Arrays are checked now, and the batches of a data set or a generator as they come."""
+def checked(data: Any, accepted: Range) -> Any:
+    """The same data, with NaN under any mask. Arrays are checked now, and later batches as they come."""
 
     def check(batch: Any) -> Any:
         clips = clips_in(batch)
+        if np.ma.is_masked(clips):
+            return check(keras.tree.map_structure(lambda x: as_frames(x) if x is clips else x, batch))
         if hasattr(clips, "__array__"):
-            check_frames(np.asarray(clips), pixel_max)
+            check_frames(np.asarray(clips), accepted)
         return batch
 
     def guard_batch(*batch: Any) -> Any:
         import tensorflow as tf  # A tf.data pipeline runs on TensorFlow, whatever the backend is.
 
-        clips, (least, most) = clips_in(batch), accepted_range(pixel_max)
+        clips, (least, most) = clips_in(batch), accepted
         if clips.dtype.is_floating:
-            tf.debugging.Assert(tf.reduce_all((clips >= least) & (clips <= most)), [OUT_OF_RANGE])
+            tf.debugging.Assert(~tf.reduce_any((clips < least) | (clips > most)), [OUT_OF_RANGE])
         return batch if len(batch) > 1 else batch[0]
 
     if isinstance(data, keras.utils.PyDataset):
-        return _CheckedDataset(data, pixel_max)
+        return _CheckedDataset(data, accepted)
     if isinstance(data, Iterator):
         return (check(batch) for batch in data)
     if hasattr(data, "element_spec") and hasattr(data, "map"):  # a tf.data.Dataset
@@ -46,16 +48,16 @@ def checked(data: Any, pixel_max: float) -> Any:
 
 
 class _CheckedDataset(keras.utils.PyDataset):
-    def __init__(self, dataset: keras.utils.PyDataset, pixel_max: float) -> None:
+    def __init__(self, dataset: keras.utils.PyDataset, accepted: Range) -> None:
         super().__init__(dataset.workers, dataset.use_multiprocessing, dataset.max_queue_size)
-        self.dataset, self.pixel_max = dataset, pixel_max
+        self.dataset, self.accepted = dataset, accepted
 
     @property
     def num_batches(self) -> int | None:
         return self.dataset.num_batches
 
     def __getitem__(self, index: int) -> Any:
-        return checked(self.dataset[index], self.pixel_max)
+        return checked(self.dataset[index], self.accepted)
 
     def on_epoch_begin(self) -> None:
         self.dataset.on_epoch_begin()

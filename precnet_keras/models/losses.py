@@ -9,7 +9,7 @@ from keras import ops
 
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.layers.activations import Tensor, activation_named, split_error
-from precnet_keras.layers.frames import to_unit_range
+from precnet_keras.layers.frames import is_measured, to_unit_range, without_missing
 from precnet_keras.layers.resampling import halve, pad_to_multiple, smooth
 
 PixelLoss = str | Callable[[Tensor, Tensor], Tensor]
@@ -22,11 +22,12 @@ _SSIM_SHARE = 0.2  # on driving footage, 1% of the MSE then counts about as much
 _FLOOR = 1e-6  # a squared error below that of rounding to 8 bits
 
 
-def rmse_ssim(actual: Tensor, predicted: Tensor) -> Tensor:
+def rmse_ssim(actual: Tensor, predicted: Tensor, share: Tensor = 1.0) -> Tensor:
     """Each frame's RMSE plus a fifth of 1 - SSIM, as (batch, time).
 
     The root makes footage that hardly moves count in training too. This SSIM takes unweighted windows of 6x6
-    pixels, at every other pixel.
+    pixels, at every other pixel. A frame of which only a `share` is measured, and the rest is the same in
+    both, counts for that share.
     """
 
     def local_mean(x: Tensor) -> Tensor:
@@ -40,7 +41,8 @@ def rmse_ssim(actual: Tensor, predicted: Tensor) -> Tensor:
     brightness = 1 - offset / (level + 0.01**2)
     structure = 1 - (local_mean(squared) - offset) / (local_mean(x * x + y * y) - level + 0.03**2)
     error, similarity = (ops.mean(each, axis=(1, 2, 3)) for each in (squared, brightness * structure))
-    return ops.reshape(ops.sqrt(error + _FLOOR) + _SSIM_SHARE * (1 - similarity), (batch, time))
+    error, similarity = (ops.reshape(each, (batch, time)) for each in (error, similarity))
+    return share * ops.sqrt(error / ops.maximum(share, _FLOOR) + _FLOOR) + _SSIM_SHARE * (1 - similarity)
 
 
 def after_first_step(per_step: Tensor) -> Tensor:
@@ -93,7 +95,7 @@ class PredictionLoss(keras.layers.Layer):
     """The papers' loss, as the last layer of a functional model.
 
     It is a weighted sum over the levels, averaged over every step but the first. The bottom level is compared
-    with the true frames, also while the network extrapolates.
+    with the true frames, also while the network extrapolates. Missing pixels are left out of its mean.
 
     Args:
         level_weights, pixel_loss, revive: See `PredictiveModel`.
@@ -133,19 +135,21 @@ class PredictionLoss(keras.layers.Layer):
         predicted = outputs["prediction"]
         if self.revive:
             predicted = revived(predicted, outputs["Z0"], frames, self.pixel_max)
-        loss = self.level_weights[0] * self._of_pixels(frames, predicted)
+        share = ops.mean(ops.cast(is_measured(frames), "float32"), axis=_PIXELS)
+        loss = self._of_pixels(*without_missing(frames, predicted), share)
+        loss *= self.level_weights[0] / ops.maximum(after_first_step(share), _FLOOR)
         for level, weight in enumerate(self.level_weights[1:], start=1):
             if weight:
                 loss += weight * after_first_step(outputs["error"][..., level])
         return loss
 
-    def _of_pixels(self, actual: Tensor, predicted: Tensor) -> Tensor:
+    def _of_pixels(self, actual: Tensor, predicted: Tensor, share: Tensor) -> Tensor:
         if callable(self.pixel_loss):
             values = self.pixel_loss(actual[:, 1:], predicted[:, 1:])
             mean = ops.mean(values, axis=tuple(range(1, values.ndim))) if values.ndim > 1 else values
             return mean + ops.zeros_like(actual[:, 0, 0, 0, 0])
         if self.pixel_loss == "rmse_ssim":
-            return after_first_step(rmse_ssim(actual, predicted))
+            return after_first_step(rmse_ssim(actual, predicted, share))
         if self.pixel_loss == "l2":
             return after_first_step(ops.mean(ops.square(predicted - actual), axis=_PIXELS))
         # The papers' mean error unit, which under ReLU is half the mean absolute error.

@@ -17,7 +17,18 @@ from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import FrameFormat, Recording
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.fast_conv.mode import fast_conv
-from precnet_keras.layers.frames import already_checked, to_network_frames, to_unit_range
+from precnet_keras.layers.frames import (
+    MEASUREMENTS,
+    Range,
+    accepted_range,
+    accepting,
+    already_checked,
+    as_frames,
+    is_measured,
+    to_network_frames,
+    to_unit_range,
+    without_missing,
+)
 from precnet_keras.layers.network import Network
 from precnet_keras.models import losses
 from precnet_keras.models.heads import Head, default_heads
@@ -37,7 +48,7 @@ def _checking(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def checking(self: "PredictiveModel", x: Any = None, *args: Any, **kwargs: Any) -> Any:
         try:
-            return method(self, checked(x, self.network.cell.pixel_max), *args, **kwargs)
+            return method(self, checked(x, self.accepted_range), *args, **kwargs)
         except Exception:
             if keras.backend.backend() == "jax":  # Keras takes the weights out of the model while it runs.
                 self.jax_state_sync()
@@ -153,6 +164,13 @@ class PredictiveModel(keras.Model):
         return self.layers[2]
 
     @property
+    def accepted_range(self) -> Range:
+        """The floats that it takes. Anything but 8-bit pictures may exceed the range of its training."""
+        trained = self.frame_format
+        pictures = trained is None or (trained.scale, trained.offset) == (255, 0)
+        return accepted_range(self.network.cell.pixel_max) if pictures else MEASUREMENTS
+
+    @property
     def is_trained(self) -> bool:
         """Whether its weights have moved. An untrained network has one value in all the biases of a gate."""
         biases = [weight for weight in self.network.weights if weight.name == "bias"]
@@ -184,6 +202,9 @@ class PredictiveModel(keras.Model):
 
     # The forward pass and the loss
 
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().__call__(as_frames(inputs) if np.ma.is_masked(inputs) else inputs, *args, **kwargs)
+
     def call(self, inputs: Any, training: bool | None = None, mask: Tensor | None = None) -> Tensor:
         # Not through the functional graph, which casts its input before any layer can see that it was uint8.
         example = inputs if isinstance(inputs, Mapping) else {"clips": clips_in(inputs)}
@@ -206,12 +227,13 @@ class PredictiveModel(keras.Model):
         cell, heads = self.network.cell, [head for unit, head in self.heads.items() if unit in example]
         frames = to_network_frames(example["clips"], cell.channels)
         modes = [*self.loss_layer.modes, *(head.unit for head in heads)]
-        outputs = self.network(
-            frames, output_mode=modes, extrap_start_time=self.extrap_start_time, training=training
-        )
-        total = 0.0
+        with accepting(self.accepted_range):
+            outputs = self.network(
+                frames, output_mode=modes, extrap_start_time=self.extrap_start_time, training=training
+            )
+        total, filled = 0.0, ops.where(is_measured(frames), frames, 0.0)
         for head in heads:
-            per_step = head.loss(outputs[head.unit], ops.convert_to_tensor(example[head.unit]), frames)
+            per_step = head.loss(outputs[head.unit], ops.convert_to_tensor(example[head.unit]), filled)
             sees_first = cell.units()[head.unit].sees_frame
             total += head.weight * (
                 ops.mean(per_step, axis=1) if sees_first else losses.after_first_step(per_step)
@@ -242,13 +264,14 @@ class PredictiveModel(keras.Model):
         if self.output_mode == "prediction" and self.loss is not None:
             if y is not None and len(y.shape) != len(y_pred.shape):
                 raise ValueError(_BLACK)
-            y = to_unit_range(clips_in(x) if y is None else y)
+            y, y_pred = without_missing(to_unit_range(clips_in(x) if y is None else y), y_pred)
         return super().compute_loss(x, y, y_pred, sample_weight, training)
 
     def compute_metrics(self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Any:
         """Metrics of a frame model compare with the clips themselves, unless the targets are frames."""
         if self.output_mode == "prediction":
             y = to_unit_range(y if y is not None and len(y.shape) == len(y_pred.shape) else clips_in(x))
+            y, y_pred = without_missing(y, y_pred)
         return super().compute_metrics(x, y, y_pred, sample_weight)
 
     def _are_head_targets(self, y: Any) -> bool:
@@ -294,13 +317,11 @@ class PredictiveModel(keras.Model):
         has_loss = self.output_mode == "prediction" and getattr(self, "loss", None) is not None
         if has_loss and isinstance(y, np.ndarray) and not y.any():
             raise ValueError(_BLACK)
-        pixel_max = self.network.cell.pixel_max
-        data = checked(x, pixel_max)
-        if "validation_data" in kwargs:
-            kwargs["validation_data"] = checked(kwargs["validation_data"], pixel_max)
         if isinstance(frames := getattr(x, "frames", None), FrameSet):
             self.remember(frames, frames.recordings)
-        return super().fit(data, y, *args, **kwargs)
+        if "validation_data" in kwargs:
+            kwargs["validation_data"] = checked(kwargs["validation_data"], self.accepted_range)
+        return super().fit(checked(x, self.accepted_range), y, *args, **kwargs)
 
     @_checking
     def predict(

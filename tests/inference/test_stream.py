@@ -45,7 +45,11 @@ def test_a_gpu_without_xla_is_not_forced_to_it(model, compilations, monkeypatch)
 
 @pytest.mark.parametrize(
     ("frames", "cause"),
-    [(CLIPS * 1.0, "lie in"), (CLIPS / 127.5 - 1, "lie in"), (np.where(CLIPS > 250, np.nan, 0.5), "NaN")],
+    [
+        (CLIPS * 1.0, "lie in"),
+        (CLIPS / 127.5 - 1, "lie in"),
+        (np.where(CLIPS > 250, np.inf, 0.5), "infinity"),
+    ],
 )
 def test_floats_that_a_network_would_turn_into_nonsense_are_refused(standard, frames, cause):
     for call in (pk.forecast, pk.probe, pk.estimate_depth):

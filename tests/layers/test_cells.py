@@ -44,6 +44,21 @@ def test_whole_clips_equal_streams_and_forecasts(model, clips):
     np.testing.assert_allclose(pk.forecast(model, clips[:, :2], 2), whole[:, 2:], atol=2e-5)
 
 
+def test_a_missing_pixel_has_no_error_and_the_value_under_a_mask_changes_nothing(model, clips):
+    mask = np.zeros(clips.shape, bool)
+    mask[:, 1, 3:8, 5:20] = mask[:, 2] = True
+    holed, stream = np.where(mask, np.nan, np.float32(clips / 255)), pk.Stream(model)
+    whole = run(model, holed)
+    assert np.isfinite(whole).all()
+    for hidden in (0, 255):
+        masked = np.ma.array(np.where(mask, np.uint8(hidden), clips), mask=mask)
+        np.testing.assert_allclose(pk.forecast(model, masked[:, :3]), whole[:, 3:], atol=2e-5)
+    stream.observe(holed[0, 0])
+    filled = np.where(mask[0, 1], stream.prediction, holed[0, 1])
+    if model.name != "precnet_motion":  # It also knows which pixels it has not seen.
+        np.testing.assert_allclose(stream.observe(filled), whole[0, 2], atol=2e-5)
+
+
 def test_no_unit_sees_the_future(model, clips):
     units, changed = pk.list_units(model), clips.copy()
     changed[:, 2] = np.roll(clips[:, 2], 1, axis=2)

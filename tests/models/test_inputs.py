@@ -1,11 +1,11 @@
-"""Frames on another scale, and NaNs, are refused however they arrive."""
+"""Frames on another scale, and infinities, are refused however they arrive."""
 
 import keras
 import numpy as np
 import pytest
 
 import precnet_keras as pk
-from precnet_keras.data_utils import InputError
+from precnet_keras.data_utils import FrameFormat, InputError
 from tests.support.models import noise, smallest
 from tests.support.training import weights
 
@@ -14,7 +14,7 @@ GOOD = np.float32(BYTES / 255)
 BAD = {
     "from 0 to 255": np.float32(BYTES),
     "from -1 to 1": 2 * GOOD - 1,
-    "NaN": np.where(BYTES[1, 2, 3, 3, 0] == BYTES, np.nan, GOOD),
+    "infinity": np.where(BYTES[1, 2, 3, 3, 0] == BYTES, np.inf, GOOD),
 }
 
 
@@ -45,14 +45,14 @@ def model():
     "method", ["predict", "fit", "evaluate", "train_on_batch", "test_on_batch", "predict_on_batch"]
 )
 def test_an_array_is_refused_with_the_cure(model, method, cause):
-    with pytest.raises(InputError, match="NaN" if cause == "NaN" else f"run {cause}.*divide"):
+    with pytest.raises(InputError, match=cause if cause == "infinity" else f"run {cause}.*divide"):
         getattr(model, method)(BAD[cause])
 
 
 @pytest.mark.parametrize("cause", BAD)
 def test_a_direct_call_and_validation_data_are_refused(model, cause):
     for call in (model, model.network, lambda clips: model.fit(GOOD, validation_data=(clips, np.zeros(2)))):
-        with pytest.raises(ValueError, match=r"lie in \[0, 1\]|NaN"):
+        with pytest.raises(ValueError, match=r"lie in \[0, 1\]|infinity"):
             call(BAD[cause])
 
 
@@ -75,6 +75,14 @@ def test_a_late_batch_of_a_data_set_is_refused_too(model, kind):
 def test_noise_that_overshoots_and_a_network_for_larger_values_pass(model):
     assert np.isfinite(model(GOOD * 1.2 - 0.1)).all()
     assert np.isfinite(smallest(pixel_max=255.0)(BAD["from 0 to 255"])).all()
+
+
+def test_a_model_of_measurements_takes_values_far_beyond_its_training(model):
+    radar, storm = model.variant(frame_format=FrameFormat(scale=60.0)), 8 * GOOD - 2
+    np.testing.assert_allclose(radar.predict(storm, verbose=0), radar(storm), atol=1e-5)
+    assert np.isfinite(pk.forecast(radar, storm)).all()
+    with pytest.raises(InputError, match="divide"):
+        pk.forecast(radar, BAD["from 0 to 255"])
 
 
 @pytest.mark.parametrize("inner", ["model", "layer", "features"])
