@@ -19,6 +19,7 @@ from precnet_keras.data_utils.prepare import store_sources
 from precnet_keras.data_utils.preprocessing import DEFAULT_FPS, Preprocessor, Target, default_size
 from precnet_keras.data_utils.readers.arrays import ArrayOptions
 from precnet_keras.data_utils.readers.finding import Found, find_sources
+from precnet_keras.data_utils.readers.live import LiveSource, is_live, public_name
 from precnet_keras.data_utils.readers.source import widest_scaling
 from precnet_keras.data_utils.readers.stored import recordings_of
 from precnet_keras.data_utils.store.array_set import ArraySet
@@ -29,7 +30,7 @@ from precnet_keras.data_utils.wording import counted, lengths, some_of
 if TYPE_CHECKING:
     from precnet_keras.data_utils.generator import SequenceGenerator
 
-Data: TypeAlias = Union[str, os.PathLike[str], FrameSet, "SequenceGenerator", np.ndarray]
+Data: TypeAlias = Union[str, os.PathLike[str], FrameSet, "SequenceGenerator", np.ndarray, LiveSource]
 """A path, an address such as `s3://bucket/data`, an open set, a generator of clips, or an array."""
 
 Report = Callable[[str], object]
@@ -132,6 +133,8 @@ def name_of(data: Data) -> str:
     """What messages call this data."""
     if _is_path(data):
         return str(data)
+    if isinstance(data, LiveSource):
+        return data.name
     opened = _open_set(data)
     return "the array" if opened is None else opened.name
 
@@ -212,6 +215,10 @@ def _find(
     report: Report,
 ) -> FrameSet | Found:
     """A set that is ours to close, or else recordings that have yet to be preprocessed."""
+    if isinstance(data, LiveSource):
+        return Found([data.recording()])
+    if is_live(data) and not str(data).startswith("http"):
+        raise InputError(f"{public_name(str(data))} is live, but this needs a recording. Record it first.")
     if _is_path(data):
         path = Path(remote.localise(data, prefer))
         stored = _stored(path, prefer)

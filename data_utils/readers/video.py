@@ -27,7 +27,7 @@ SUFFIXES = frozenset(
     }
 )
 # FFmpeg would otherwise also draw text files as video, and follow playlists to other files and hosts.
-_CONTAINERS = (
+CONTAINERS = (
     *(
         "apng",
         "asf",
@@ -122,7 +122,7 @@ def pixels_of(frame: av.VideoFrame) -> np.ndarray:
 def _opened(file: Member) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     target = str(file.path.absolute()) if file.entry is None else io.BytesIO(file.read())
     try:
-        options = {"format_whitelist": ",".join(_CONTAINERS)}
+        options = {"format_whitelist": ",".join(CONTAINERS)}
         container = av.open(target, "r", container_options=options, metadata_errors="replace")
     except (PermissionError, FileNotFoundError):
         raise

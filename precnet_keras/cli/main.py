@@ -15,11 +15,12 @@ from precnet_keras import __version__
 from precnet_keras.cli import commands, quiet
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.user_code import import_file
+from precnet_keras.data_utils.wording import without_passwords
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+        self.exit(2, f"{self.prog}: {without_passwords(message)} (see {self.prog} --help)\n")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -73,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 import_file(path)
             return args.run(args) or 0
     except (InputError, OSError) as error:
-        print(f"precnet: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        print(f"precnet: {without_passwords(' '.join(str(error).splitlines()))}", file=sys.stderr)
         return 1
     except _Terminated:
         print("precnet: terminated", file=sys.stderr)
