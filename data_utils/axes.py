@@ -61,7 +61,7 @@ def clips_shape(shape: tuple[int, ...], axes: str, name: object) -> tuple[int, .
     return lengths
 
 
-def take_frames(array: Any, axes: str, recording: int, times: slice) -> np.ndarray:
+def take_frames(array: Any, axes: str, recording: int, times: slice | list[int]) -> np.ndarray:
     """Frames of one recording as (time, height, width, channels). Only they are read from `array`."""
     wanted = {"N": slice(recording, recording + 1), "T": times}
     values = np.asarray(array[tuple(wanted.get(letter, slice(None)) for letter in axes)])

@@ -5,8 +5,9 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 
 import numpy as np
 
@@ -16,16 +17,23 @@ from precnet_keras.data_utils.io.atomic import scratch_folder
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import frame_bar, note
 from precnet_keras.data_utils.prepare import store_sources
-from precnet_keras.data_utils.preprocessing import DEFAULT_FPS, Preprocessor, Target, default_size
+from precnet_keras.data_utils.preprocessing import (
+    DEFAULT_FPS,
+    Preprocessor,
+    Target,
+    default_size,
+    on_own_grid,
+    units_of,
+)
 from precnet_keras.data_utils.readers.arrays import ArrayOptions
-from precnet_keras.data_utils.readers.finding import Found, find_sources
+from precnet_keras.data_utils.readers.finding import Found, as_described, find_sources
 from precnet_keras.data_utils.readers.live import LiveSource, is_live, public_name
-from precnet_keras.data_utils.readers.source import widest_scaling
+from precnet_keras.data_utils.readers.source import Source, widest_scaling
 from precnet_keras.data_utils.readers.stored import recordings_of
 from precnet_keras.data_utils.store.array_set import ArraySet
 from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import Clip, FrameFormat
-from precnet_keras.data_utils.wording import counted, lengths, some_of
+from precnet_keras.data_utils.wording import counted, lengths, rate, some_of
 
 if TYPE_CHECKING:
     from precnet_keras.data_utils.generator import SequenceGenerator
@@ -47,6 +55,11 @@ def open_data(
     fps: float | None = None,
     axes: str | None = None,
     variable: str | None = None,
+    missing: float | Sequence[float] | None = None,
+    data_units: str | None = None,
+    interval: float | None = None,
+    fit: str | None = None,
+    own_channels: bool = False,
     report: Report = note,
 ) -> Iterator[FrameSet]:
     """Any data as a `FrameSet`. What the caller passed is neither changed nor closed.
@@ -59,31 +72,64 @@ def open_data(
             any of those; a `FrameSet` or a `SequenceGenerator`; or an array of one recording or of several
             clips, which is uint8, or floats in [0, 1].
         prefer: The sets to look for in a folder, in order. Failing those, its only set is taken.
-        like: A model's format. Raw footage gets all of it, but is never enlarged. A stored set gets its
-            channels and units, and an array in memory its channels.
+        like: A model's format. Raw footage gets all of it, but is never enlarged, and measurements keep their
+            grid unless the model was trained on resized ones. A stored set gets its channels and units, and
+            an array in memory its channels.
         channels: The channels of a model that has no format.
         size, fps: For raw footage, in place of those of `like` or the defaults.
         axes: The order of an array's axes, in letters of NTHWC.
-        variable: The array to read from a `.npz` or HDF5 file.
+        variable: The array to read from a `.npz`, HDF5 or NetCDF file.
+        missing: A value, or several, that stand for a missing one. NaN and a file's own fill value always do.
+        data_units: Those of the values, such as "dBZ", in place of any that the data states.
+        interval: The seconds from one frame to the next, in place of any times that the data states.
+        fit: "crop" or "stretch", for raw footage, in place of that of `like`.
+        own_channels: Leave measurements of one channel as they are, even for a model of three.
         report: Gets a line for each thing that the user should know.
     """
     channels = like.channels if like else channels
-    found = _find(data, prefer, size, fps, ArrayOptions(axes, variable), report)
+    found = _find(
+        data, prefer, size, fps, ArrayOptions(axes, variable, missing, data_units, interval), report
+    )
     with ExitStack() as stack:
         if isinstance(found, FrameSet):
             frames = stack.enter_context(found)
         else:
             folder = stack.enter_context(scratch_folder())
-            target = _target(found, like, channels, size, fps)
-            stored = store_sources(found.sources, folder, "footage", target, report)
+            # Measurements are stored with their own channels, and only read with the model's.
+            target = _target(found, like, channels, size, fps, fit, own_channels=True)
+            stored = store_sources(found.sources, folder, "footage", target, report, like=like)
             frames = stack.enter_context(FrameSet(stored))
-            _describe(found, name_of(data), target, None if size else like, report)
+            _describe(found, name_of(data), target, None if size or frames.format.measured else like, report)
             frames.name, frames.raw = name_of(data), True
-            like = like if _is_path(data) else None
-        yield stack.enter_context(_view(frames, like, channels, report))
+            like = like if _has_own_units(data) else None
+        yield stack.enter_context(_view(frames, like, channels, own_channels, report))
 
 
-def read_footage(
+class Footage(NamedTuple):
+    """Recordings that are streamed, and what is known about them.
+
+    Attributes:
+        span: The lowest and highest value, or for 8-bit footage 0 and 255.
+        sources: What each of the `clips` is read from.
+    """
+
+    format: FrameFormat
+    clips: Iterator[Clip]
+    span: normalization.Span
+    sources: Sequence[Source]
+
+
+def read_footage(source: Data, **options: Any) -> tuple[FrameFormat, Iterator[Clip]]:
+    """The same frames as `open_data` gives for these options, streamed, with no set written to disk.
+
+    Frames keep the source's units, numbers and times; the network takes `format.to_network(frame.pixels)`.
+    Raw footage of more than 8 bits is read twice, first to find its range.
+    """
+    footage = open_footage(source, **options)
+    return footage.format, footage.clips
+
+
+def open_footage(
     source: Data,
     *,
     prefer: Sequence[str] = ("test",),
@@ -91,42 +137,42 @@ def read_footage(
     channels: int | None = None,
     size: tuple[int, int] | None = None,
     fps: float | None = None,
-    axes: str | None = None,
-    variable: str | None = None,
+    fit: str | None = None,
+    own_channels: bool = False,
     report: Report = note,
-) -> tuple[FrameFormat, Iterator[Clip]]:
-    """The same frames as `open_data` gives for these arguments, streamed, with no set written to disk.
-
-    Frames keep the source's units, numbers and times; the network takes `format.to_network(frame.pixels)`.
-    Raw footage of more than 8 bits is read twice, first to find its range.
-    """
+    **described: Any,
+) -> Footage:
+    """`read_footage`, with all that is known about the footage. `described` are the `ArrayOptions`."""
     channels = like.channels if like else channels
-    found = _find(source, prefer, size, fps, ArrayOptions(axes, variable), report)
+    found = _find(source, prefer, size, fps, ArrayOptions(**described), report)
     if isinstance(found, FrameSet):
-        with found, _view(found, like, channels, report) as frames:
-            own = frames.format
+        with found, _view(found, like, channels, own_channels, report) as frames:
+            own, sources = frames.format, recordings_of(frames)
         keep = Target((own.height, own.width), own.fps or DEFAULT_FPS, own.channels)
-        return own, Preprocessor(keep, report).clips(recordings_of(frames))
+        return Footage(own, Preprocessor(keep, report).clips(sources), frames.span, sources)
 
-    name, target = name_of(source), _target(found, like, channels, size, fps)
+    name, target = name_of(source), _target(found, like, channels, size, fps, fit, own_channels)
     sources, preprocessor = found.sources, Preprocessor(target, report)
     first = next(iter(next(preprocessor.clips(sources)).frames)).pixels
-    span = (0.0, 255.0)
+    span, units = (0.0, 255.0), units_of(sources)
     if first.dtype != np.uint8:
         with frame_bar(sum(map(target.count, sources)), "Finding the range") as bar:
             clips = preprocessor.clips(sources, bar.update)
             span = normalization.span_of((frame.pixels for clip in clips for frame in clip.frames), name)
+        preprocessor.extremes.check(name, normalization.plausible(like), report)
     stated = widest_scaling(each.scaling for each in sources)
     scale, offset = stated or normalization.own_scaling(first.dtype, span)
-    if like and _is_path(source):
-        scale, offset = normalization.model_scaling(first.dtype, span, (scale, offset), like, name, report)
     rates: Counter[float | None] = Counter()
     for each in sources:
         rates[target.rate(each)] += target.count(each)
-    rate = rates.most_common(1)[0][0]
-    frame_format = FrameFormat(*target.size, first.shape[2], rate, scale, offset, target.fit)
-    _describe(found, name, target, None if size else like, report)
-    return frame_format, preprocessor.clips(sources)
+    usual, own_grid = rates.most_common(1)[0][0], units is not None and on_own_grid(sources, target.size)
+    frame_format = FrameFormat(
+        *target.size, first.shape[2], usual, scale, offset, target.fit, units, own_grid
+    )
+    if like and _has_own_units(source):
+        frame_format = normalization.for_model(first.dtype, span, frame_format, like, name, report)
+    _describe(found, name, target, None if size or frame_format.measured else like, report)
+    return Footage(frame_format, preprocessor.clips(sources), span, sources)
 
 
 def name_of(data: Data) -> str:
@@ -147,11 +193,9 @@ def find_set(folder: object, name: str) -> Path | None:
     return path if path.is_file() else None
 
 
-def own_size(
-    source: Data, recording: str | None = None, *, axes: str | None = None, variable: str | None = None
-) -> tuple[int, int] | None:
+def own_size(source: Data, recording: str | None = None, **described: Any) -> tuple[int, int] | None:
     """The frame size of raw footage: of the recording named, or else of the first. None for other data."""
-    found = _find(source, ("test",), None, None, ArrayOptions(axes, variable), lambda _: None)
+    found = _find(source, ("test",), None, None, ArrayOptions(**described), lambda _: None)
     if isinstance(found, FrameSet):
         found.close()
         return None
@@ -186,15 +230,20 @@ def too_few_frames(frames: FrameSet, needed: int, purpose: str, cure: str = "") 
     longest = max(each.stop - each.start for each in frames.recordings)
     fps, source_fps = frames.format.fps, frames.notes.get("source_fps")
     subject = f"The longest recording in {frames.name}" if len(frames.recordings) > 1 else frames.name
-    rate = f" at {fps:.4g} fps" if fps else ""
+    at = f" at {rate(fps)}" if fps else ""
     if fps and source_fps and longest * round(source_fps / fps) >= needed:
         cure = f"{'Pass' if frames.raw else 'Prepare it with'} --fps {source_fps:.4g} to keep every frame."
-    line = f"{subject} has {counted(longest, 'frame')}{rate}, but {purpose} needs {needed}. {cure}"
+    line = f"{subject} has {counted(longest, 'frame')}{at}, but {purpose} needs {needed}. {cure}"
     return InputError(line.rstrip())
 
 
 def _is_path(data: object) -> bool:
     return isinstance(data, str | os.PathLike)
+
+
+def _has_own_units(data: Data) -> bool:
+    """Whether its values must be brought to a model's range. Those of an array in memory already are."""
+    return _is_path(data) or _open_set(data) is not None
 
 
 def _open_set(data: Any) -> FrameSet | None:
@@ -230,9 +279,17 @@ def _find(
     elif (opened := _open_set(data)) is not None:
         frames = opened.in_channels(opened.format.channels)
     else:
-        frames = ArraySet(data, options.axes, fps)
+        frames = ArraySet(data, options.axes, fps, options.codes)
+        options = replace(options, missing=None)
         if size and tuple(size) != (frames.format.height, frames.format.width):
-            return Found(recordings_of(frames))
+            return Found([as_described(each, options) for each in recordings_of(frames)])
+    if options.codes:
+        with frames:
+            return Found([as_described(each, options) for each in recordings_of(frames)])
+    if options.data_units is not None:
+        frames.format = replace(frames.format, units=options.data_units)
+    if options.interval:
+        frames.format = replace(frames.format, fps=1 / options.interval)
     own = frames.format
     if size and tuple(size) != (own.height, own.width):
         report(f"{frames.name} is already prepared, so it keeps its size of {own.height}x{own.width}.")
@@ -266,10 +323,18 @@ def _target(
     channels: int | None,
     size: tuple[int, int] | None,
     fps: float | None,
+    fit: str | None,
+    own_channels: bool,
 ) -> Target:
-    base = like or FrameFormat()
-    size = size or default_size(found.sources, (base.height, base.width), base.fit, shrink_arrays=bool(like))
-    return Target((size[0], size[1]), fps or base.fps or DEFAULT_FPS, channels, base.fit)
+    base, measured = like or FrameFormat(), units_of(found.sources) is not None
+    # A model that learned from resized measurements knows how things look and move at that scale alone.
+    shrink = like is not None and not (measured and (like.own_grid or not like.measured))
+    size = size or default_size(
+        found.sources, (base.height, base.width), fit or base.fit, shrink_arrays=shrink
+    )
+    if measured and own_channels and channels == 3 and found.sources[0].first_pixels().shape[2] == 1:
+        channels = 1
+    return Target((size[0], size[1]), fps or base.fps or DEFAULT_FPS, channels, fit or base.fit)
 
 
 def _describe(found: Found, name: str, target: Target, like: FrameFormat | None, report: Report) -> None:
@@ -286,5 +351,12 @@ def _describe(found: Found, name: str, target: Target, like: FrameFormat | None,
         )
 
 
-def _view(frames: FrameSet, like: FrameFormat | None, channels: int | None, report: Report) -> FrameSet:
-    return frames.present_as(like, report) if like else frames.in_channels(channels or frames.format.channels)
+def _view(
+    frames: FrameSet, like: FrameFormat | None, channels: int | None, own_channels: bool, report: Report
+) -> FrameSet:
+    if own_channels and channels == 3 and frames.format.measured and frames.stored_channels == 1:
+        channels = 1
+    channels = channels or frames.format.channels
+    return (
+        frames.present_as(replace(like, channels=channels), report) if like else frames.in_channels(channels)
+    )

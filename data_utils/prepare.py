@@ -1,11 +1,11 @@
 """From footage to a stored set."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from precnet_keras.data_utils import depth_maps
+from precnet_keras.data_utils import depth_maps, normalization
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import frame_bar, note
 from precnet_keras.data_utils.preprocessing import (
@@ -14,12 +14,16 @@ from precnet_keras.data_utils.preprocessing import (
     Preprocessor,
     Target,
     default_size,
+    on_own_grid,
+    units_of,
 )
 from precnet_keras.data_utils.readers.arrays import ArrayOptions
 from precnet_keras.data_utils.readers.depth import with_depth
 from precnet_keras.data_utils.readers.finding import find_sources
 from precnet_keras.data_utils.readers.source import Scaling, Source, widest_scaling
 from precnet_keras.data_utils.store.writer import new_set_path, write_set
+from precnet_keras.data_utils.types import Clip, FrameFormat
+from precnet_keras.data_utils.wording import some_of
 
 
 def prepare(
@@ -37,6 +41,9 @@ def prepare(
     depth_scale: float | None = None,
     axes: str | None = None,
     variable: str | None = None,
+    missing: float | Sequence[float] | None = None,
+    data_units: str | None = None,
+    interval: float | None = None,
     report: Callable[[str], object] = note,
 ) -> Path:
     """Stream footage into `folder/X_<name>.hkl`, and return that path.
@@ -51,7 +58,7 @@ def prepare(
         depth: A folder of depth maps, laid out and named as the frames are. It needs the `stretch` fit, and
             makes the default size 128x418.
         depth_scale: The value of one metre in those maps. By default 256, or 1 for floats.
-        axes, variable: As for `open_data`.
+        axes, variable, missing, data_units, interval: As for `open_data`.
         report: Gets a line for each thing that the user should know.
     """
     new_set_path(folder, name)
@@ -63,7 +70,7 @@ def prepare(
         if not high > low:
             raise InputError(f"A range goes from low to high, but got {low:g} to {high:g}.")
         scaling = high - low, low
-    found = find_sources(paths, ArrayOptions(axes, variable))
+    found = find_sources(paths, ArrayOptions(axes, variable, missing, data_units, interval))
     sources = [
         replace(source, fps=(source_fps if source.keeps_size else None) or source.fps or source_fps or fps)
         for source in found.sources
@@ -88,12 +95,27 @@ def store_sources(
     target: Target,
     report: Callable[[str], object],
     scaling: Scaling | None = None,
+    like: FrameFormat | None = None,
 ) -> Path:
-    """Bring recordings to `target` and write them as a set, with this scale and offset or else their own."""
+    """Bring recordings to `target` and write them as a set, with this scale and offset or else their own.
+
+    Args:
+        like: The format of the model that the set is for, if there is one.
+    """
     scale, offset = scaling or widest_scaling(source.scaling for source in sources) or (None, None)
     rates = sorted({rate for source in sources if (rate := target.rate(source))})
     if rates and rates[-1] > 1.05 * rates[0]:
         report(f"The recordings are kept at rates from {rates[0]:.3g} to {rates[-1]:.3g} fps.")
+    preprocessor, units = Preprocessor(target, report), units_of(sources)
+    own_grid = units is not None and on_own_grid(sources, target.size)
+
+    def clips() -> Iterator[Clip]:
+        yield from preprocessor.clips(sources, bar.update)
+        if scale is None:
+            labels = some_of(list(dict.fromkeys(source.label for source in sources)), 2)
+            preprocessor.extremes.check(labels, normalization.plausible(like), report)
+
     with frame_bar(sum(map(target.count, sources)), "Preparing") as bar:
-        clips = Preprocessor(target, report).clips(sources, bar.update)
-        return write_set(folder, name, clips, scale=scale, offset=offset, fit=target.fit)
+        return write_set(
+            folder, name, clips(), scale=scale, offset=offset, fit=target.fit, units=units, own_grid=own_grid
+        )

@@ -9,7 +9,8 @@ import numpy as np
 
 from precnet_keras.data_utils import depth_maps, normalization
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.data_utils.readers.source import Source
+from precnet_keras.data_utils.missing import Extremes
+from precnet_keras.data_utils.readers.source import Source, shared_units
 from precnet_keras.data_utils.transforms import (
     check_channels,
     check_shape,
@@ -55,21 +56,35 @@ class Target:
         return source.fps / self.step(source) if source.fps else None
 
 
+def units_of(sources: Sequence[Source]) -> str | None:
+    """The `units` of a set of these recordings, which is None if they are pictures."""
+    if (stated := shared_units(sources)) is not None:
+        return stated
+    first = sources[0].first_pixels()
+    return normalization.unstated_units(first.dtype, first.shape[2])
+
+
+def on_own_grid(sources: Sequence[Source], size: tuple[int, int]) -> bool:
+    """Whether these recordings are at `size` without ever having been resized."""
+    return all(not source.resized and source.frame_size() == size for source in sources)
+
+
 def default_size(
     sources: Sequence[Source], usual: tuple[int, int], fit: str, *, shrink_arrays: bool = False
 ) -> tuple[int, int]:
     """The size for footage when the user gives none: `usual`, unless that would enlarge most of its frames.
 
     Args:
-        shrink_arrays: Bring arrays and stacks down to `usual` too, as a trained model needs.
+        shrink_arrays: Bring arrays, stacks and floats down to `usual` too, as a trained model may need.
     """
     frames: Counter[tuple[int, int]] = Counter()
     for source in sources:
         frames[source.frame_size()] += source.count
     own = max(frames, key=lambda size: (frames[size], -math.prod(size), size))
     enlarged = own[0] < usual[0] or own[1] < usual[1] if fit == "crop" else math.prod(own) < math.prod(usual)
-    arrays = all(source.keeps_size for source in sources) and not shrink_arrays
-    return own if enlarged or arrays else usual
+    arrays = all(source.keeps_size or source.units is not None for source in sources)
+    keeps = enlarged or (not shrink_arrays and (arrays or sources[0].first_pixels().dtype.kind == "f"))
+    return own if keeps else usual
 
 
 def _kind(pixels: np.ndarray) -> str:
@@ -78,13 +93,18 @@ def _kind(pixels: np.ndarray) -> str:
 
 
 class Preprocessor:
-    """Turns sources into clips that can share a set, and reports what is cropped or left out."""
+    """Turns sources into clips that can share a set, and reports what is cropped or left out.
+
+    Attributes:
+        extremes: Those of the frames so far as they were read, before resizing could smear a fill value.
+    """
 
     def __init__(self, target: Target, report: Callable[[str], object]) -> None:
         self._target, self._report = target, report
         self._first: tuple[str, np.ndarray] | None = None
         self._shapes: set[tuple[int, int]] = set()
         self._left_out: set[str] = set()
+        self.extremes = Extremes()
 
     def clips(self, sources: Sequence[Source], tick: Callable[[], object] = lambda: None) -> Iterator[Clip]:
         """One lazy clip a source. `tick` is called for every frame."""
@@ -105,7 +125,8 @@ class Preprocessor:
                     f"{size[0]}x{size[1]}. A recording has one size: give each its own folder or file."
                 )
             if pixels.dtype.kind == "f":
-                normalization.span_of([pixels], where)
+                normalization.extent(pixels, where)
+            self._note_extremes(pixels, source)
             check_channels(pixels.shape[2], target.channels or pixels.shape[2], where)
             pixels = with_channels(
                 resize(pixels, target.size, target.fit), target.channels or pixels.shape[2]
@@ -120,6 +141,11 @@ class Preprocessor:
             yield Frame(pixels, frame.index, frame.seconds, extras, frame.origin)
         if size is None:
             raise InputError(f"{source.label} holds no frames that can be decoded.")
+
+    def _note_extremes(self, pixels: np.ndarray, source: Source) -> None:
+        mixed = self._first is not None and self._first[1].dtype != pixels.dtype  # It is about to be refused.
+        if pixels.dtype != np.uint8 and not source.scaling and not mixed:
+            self.extremes.update(pixels)
 
     def _extras(
         self, extras: Mapping[str, np.ndarray], size: tuple[int, int], source: Source

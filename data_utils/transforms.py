@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.missing import nearest_measured
 
 FITS = ("crop", "stretch")
 MAX_FRAME_VALUES = 2**28
@@ -60,6 +61,15 @@ def _bicubic(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return result
 
 
+def _bicubic_with_gaps(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A pixel is missing if at least half of what it covers is. The rest come from measured values alone."""
+    result = _bicubic(nearest_measured(pixels), size)
+    for channel, gaps in enumerate(np.moveaxis(np.isnan(pixels), -1, 0)):
+        share = Image.fromarray(gaps.astype(np.float32)).resize(size[::-1], Image.Resampling.BOX)
+        result[np.asarray(share) > 0.499, channel] = np.nan
+    return result
+
+
 def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return (values if dtype.kind == "f" else np.rint(values)).astype(dtype)
 
@@ -74,7 +84,8 @@ def resize(pixels: np.ndarray, size: tuple[int, int], fit: str = "crop") -> np.n
     source = pixels.shape[0], pixels.shape[1]
     cover = covering_size(source, size) if fit == "crop" else size
     if cover != source:
-        pixels = _bicubic(pixels, cover)
+        gaps = pixels.dtype.kind == "f" and np.isnan(pixels).any()
+        pixels = _bicubic_with_gaps(pixels, cover) if gaps else _bicubic(pixels, cover)
     return central(pixels, size)
 
 

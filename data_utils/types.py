@@ -17,7 +17,7 @@ class Frame:
     """One picture and where it came from.
 
     Attributes:
-        pixels: (height, width, channels), in the source's own units and dtype.
+        pixels: (height, width, channels), in the source's own units and dtype. NaN is a missing value.
         index: Its number in the source, from 0.
         seconds: Its time in the source, where the source has times.
         extras: Other arrays that belong to this frame, by name, such as `depth`.
@@ -63,8 +63,11 @@ class FrameFormat:
         height, width: The frame size.
         channels: 1 for grey, 3 for colour, or any other count for arrays.
         fps: Frames a second, if known.
-        scale, offset: The network sees `(value - offset) / scale`, which lies in [0, 1].
+        scale, offset: The network sees `(value - offset) / scale`, which lies in [0, 1] for the data that
+            set them.
         fit: How other shapes reach the size: "crop" covers it and keeps the centre, "stretch" keeps it all.
+        units: Those of measurements, such as "dBZ", or "" if they have no name. Pictures have None.
+        own_grid: Whether these are measurements that were never resized.
     """
 
     height: int = 128
@@ -74,13 +77,25 @@ class FrameFormat:
     scale: float = 255.0
     offset: float = 0.0
     fit: str = "crop"
+    units: str | None = field(default=None, compare=False)
+    own_grid: bool = field(default=False, compare=False)
+
+    @property
+    def measured(self) -> bool:
+        """Whether the values are measurements: they have units, or a range that no picture has."""
+        return self.units is not None or self.offset != 0 or self.scale not in (1, 255, 65535)
+
+    @property
+    def in_units(self) -> bool:
+        """Whether they are measurements that mean more in their own units than as shares of the range."""
+        return self.measured and bool(self.units or (self.scale, self.offset) != (1, 0))
 
     def to_network(self, values: np.ndarray) -> np.ndarray:
-        """The source's values as float32 in [0, 1]. Whatever opened the footage has reported any clipping."""
+        """The source's values as float32, with the range as 0 to 1. NaN and values beyond it are kept."""
         frames = values.astype(np.result_type(values.dtype, np.float32))
         frames -= self.offset
         frames /= self.scale
-        return np.clip(frames, 0, 1, out=frames).astype(np.float32, copy=False)
+        return frames.astype(np.float32, copy=False)
 
     def from_network(self, frames: np.ndarray) -> np.ndarray:
         """Frames in [0, 1] in the source's units again."""

@@ -1,12 +1,32 @@
-"""Counts and lists, as messages word them."""
+"""Counts, times and lists, as messages word them."""
 
 import re
 from collections.abc import Sequence
+
+from precnet_keras.data_utils.types import FrameFormat
 
 
 def counted(count: int, noun: str) -> str:
     """Such as `1 frame` or `1,200 frames`."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def duration(steps: int, fps: float) -> str:
+    """How long so many frames last, such as `90 min`, in the unit that suits one frame."""
+    units = ((86400, "d"), (3600, "h"), (60, "min"))
+    seconds, unit = next((each for each in units if each[0] * fps < 1.01), (1, "s"))
+    return f"{steps / fps / seconds:.4g} {unit}"
+
+
+def rate(fps: float) -> str:
+    """Such as `10 fps`, or for slow footage `one frame every 5 min`."""
+    return f"{fps:.4g} fps" if fps > 0.1 else f"one frame every {duration(1, fps)}"
+
+
+def lead_time(ahead: int, frame_format: FrameFormat) -> str:
+    """Such as `+30 min` for measurements with a known interval, and otherwise `+6`."""
+    fps = frame_format.measured and frame_format.fps
+    return f"+{duration(ahead, fps) if fps else ahead}"
 
 
 def some_of(names: Sequence[object], most: int = 4) -> str:

@@ -1,4 +1,7 @@
-"""Scores for one frame of (height, width, channels) in [0, 1], and for one depth map in metres."""
+"""Scores for one frame of (height, width, channels) in [0, 1], and for one depth map in metres.
+
+A pixel that is NaN in either frame is missing, and counts in no score.
+"""
 
 import functools
 import math
@@ -6,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,7 @@ from skimage.metrics import structural_similarity
 from precnet_keras.data_utils.io import user_code
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.transforms import with_channels
+from precnet_keras.data_utils.types import FrameFormat
 
 PSNR_CAP = 100.0
 """In decibels. Without a cap, one perfect frame would make a whole set's mean infinite."""
@@ -24,6 +28,8 @@ PSNR_CAP = 100.0
 SSIM_WINDOW = 11
 _SCALE_WEIGHTS = np.array([0.0448, 0.2856, 0.3001, 0.2363, 0.1333])  # of Wang, Simoncelli and Bovik (2003)
 _LPIPS_SMALLEST_SIDE = 32
+FSS_WINDOW = 9
+"""The side of the windows of the fractions skill score by default, in pixels."""
 DEPTH_CAP = 80.0
 """The farthest depth that is scored by default, in metres."""
 
@@ -34,7 +40,7 @@ class Metric:
 
     Args:
         function: Takes one predicted frame and the actual one, each (height, width, channels) in [0, 1], and
-            returns a number. The score is its mean over the frames.
+            returns a number. The score is its mean over the frames. Missing pixels are NaN in both.
         pool: Makes this a pooled metric. `function` then returns several counts, each count is summed over
             all frames, and `pool` takes the sums as its arguments and returns the score.
         source_units: Give `function` the frames in the data's own units, and not in [0, 1].
@@ -79,14 +85,20 @@ class Metric:
         return f"{value:.1e}" if self.decimals > 3 and 0 < abs(value) < 1e-4 else f"{value:.{self.decimals}f}"
 
 
+def _known_mean(values: np.ndarray) -> float:
+    """The mean of the values that are not NaN, or NaN if there are none."""
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if known.size else math.nan
+
+
 def mse(actual: np.ndarray, predicted: np.ndarray) -> float:
     """The mean squared error over pixels and channels."""
-    return float(np.square(np.subtract(*_unit_range(actual, predicted))).mean())
+    return _known_mean(np.square(np.subtract(*_unit_range(actual, predicted))))
 
 
 def mae(actual: np.ndarray, predicted: np.ndarray) -> float:
     """The mean absolute error over pixels and channels."""
-    return float(np.abs(np.subtract(*_unit_range(actual, predicted))).mean())
+    return _known_mean(np.abs(np.subtract(*_unit_range(actual, predicted))))
 
 
 def psnr(actual: np.ndarray, predicted: np.ndarray) -> float:
@@ -96,13 +108,13 @@ def psnr(actual: np.ndarray, predicted: np.ndarray) -> float:
 
 
 def ssim(actual: np.ndarray, predicted: np.ndarray) -> float:
-    """SSIM as `tf.image.ssim` has it, averaged over channels. NaN if the window does not fit."""
+    """SSIM as `tf.image.ssim` has it, averaged over channels. NaN if no window fits on measured pixels."""
     if min(actual.shape[:2]) < SSIM_WINDOW:
         return math.nan
     window = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}
-    return float(
-        structural_similarity(*_unit_range(actual, predicted), data_range=1, channel_axis=-1, **window)
-    )
+    pair, edge = _unit_range(actual, predicted), SSIM_WINDOW // 2
+    _, similarity = structural_similarity(*pair, data_range=1, channel_axis=-1, full=True, **window)
+    return _known_mean(similarity[edge:-edge, edge:-edge])
 
 
 def ms_ssim_scales(height: int, width: int) -> int:
@@ -127,7 +139,7 @@ def ms_ssim(actual: np.ndarray, predicted: np.ndarray) -> float:
         similarity = (2 * covariance + 0.03**2) / (_local_mean(x * x + y * y) - squares + 0.03**2)
         if scale == len(weights):  # Only the coarsest scale compares brightness.
             similarity *= (2 * mean_x * mean_y + 0.01**2) / (squares + 0.01**2)
-        product *= np.maximum(similarity.mean(axis=(0, 1)), 0) ** weight
+        product *= np.maximum([_known_mean(each) for each in np.moveaxis(similarity, -1, 0)], 0) ** weight
         x, y = _halved(x), _halved(y)
     return float(product.mean())
 
@@ -184,11 +196,95 @@ def _unit_range(actual: np.ndarray, predicted: np.ndarray) -> list[np.ndarray]:
     return [x.astype(np.float64) / (255 if x.dtype == np.uint8 else 1) for x in (actual, predicted)]
 
 
+def _error_sums(power: int, predicted: np.ndarray, actual: np.ndarray) -> tuple[float, int]:
+    errors = np.abs(np.subtract(predicted, actual, dtype=np.float64))
+    return np.nansum(errors**power), int(np.sum(~np.isnan(errors)))
+
+
+def rmse_metric() -> Metric:
+    """The root of the mean squared error over all the measured pixels of a set."""
+    return Metric(
+        "rmse",
+        functools.partial(_error_sums, 2),
+        pool=lambda total, pixels: np.sqrt(total / pixels),
+        label="RMSE",
+        formula="root of the mean squared error over all measured pixels, of values in [0, 1]",
+    )
+
+
+def errors_in_units(units: str | None, scale: float) -> list[Metric]:
+    """RMSE and MAE in the data's own units, pooled. `scale`, the data's range, sets the decimals shown."""
+    decimals, suffix = int(np.clip(4 - math.ceil(math.log10(scale)), 1, 5)), f" ({units})" if units else ""
+    pooled = "over all measured pixels, in the data's units"
+    own: dict[str, Any] = {"source_units": True, "decimals": decimals}
+    return [
+        replace(rmse_metric(), label=f"RMSE{suffix}", formula=f"root mean squared error {pooled}", **own),
+        Metric(
+            "mae",
+            functools.partial(_error_sums, 1),
+            pool=np.divide,
+            label=f"MAE{suffix}",
+            formula=f"mean absolute error {pooled}",
+            **own,
+        ),
+    ]
+
+
+def csi_counts(predicted: np.ndarray, actual: np.ndarray, threshold: float) -> tuple[int, int]:
+    """How many measured pixels exceed a threshold in both frames, and in either. CSI is their ratio."""
+    guessed, observed = (
+        (predicted > threshold) & ~np.isnan(actual),
+        (actual > threshold) & ~np.isnan(predicted),
+    )
+    return int(np.sum(guessed & observed)), int(np.sum(guessed | observed))
+
+
+def fss_sums(predicted: np.ndarray, actual: np.ndarray, threshold: float, window: int) -> tuple[float, float]:
+    """The two sums whose ratio is the fractions skill score of Roberts and Lean (2008).
+
+    A fraction is the share of a window that reaches the threshold. Missing pixels, and those beyond the edge,
+    reach it in neither frame.
+    """
+    measured = ~(np.isnan(predicted) | np.isnan(actual))
+    guessed, observed = (
+        ndimage.uniform_filter(np.float64((x >= threshold) & measured), window, mode="constant", axes=(0, 1))
+        for x in (predicted, actual)
+    )
+    return 2 * np.sum(guessed * observed), np.sum(guessed**2 + observed**2)
+
+
+def threshold_metrics(
+    threshold: float, window: int, frame_format: FrameFormat, dtype: np.dtype
+) -> list[Metric]:
+    """CSI and FSS at a threshold in the units of data of this format and type, as pysteps defines them."""
+    # The threshold takes the same path as the values, so that rounding cannot move any of them across it.
+    level = frame_format.to_network(np.array([threshold], np.result_type(dtype, np.float32)))[0]
+    at = f"{threshold:g} {frame_format.units or ''}".rstrip()
+    ratio: dict[str, Any] = {"pool": np.divide, "decimals": 3}
+    return [
+        Metric(
+            f"csi_{threshold:g}",
+            functools.partial(csi_counts, threshold=level),
+            label=f"CSI {at}",
+            formula=f"hits over hits, misses and false alarms, for values above {at}",
+            **ratio,
+        ),
+        Metric(
+            f"fss_{threshold:g}",
+            functools.partial(fss_sums, threshold=level, window=window),
+            label=f"FSS {at}",
+            formula=f"fractions skill score in windows of {window}x{window} pixels, for {at} or more",
+            **ratio,
+        ),
+    ]
+
+
 _PSNR = f"10 log10(1 / MSE) of each frame, capped at {PSNR_CAP:g} dB, then averaged"
 _SSIM = f"{SSIM_WINDOW}x{SSIM_WINDOW} Gaussian window, sigma 1.5, range 1, population covariance"
 FRAME_METRICS = {
     "mae": Metric("mae", mae, label="MAE", formula="mean absolute error of values in [0, 1]"),
     "mse": Metric("mse", mse, label="MSE", formula="mean squared error of values in [0, 1]"),
+    "rmse": rmse_metric(),
     "psnr": Metric("psnr", psnr, label="PSNR", decimals=2, formula=_PSNR),
     "ssim": Metric("ssim", ssim, label="SSIM", decimals=3, formula=_SSIM),
     "ms_ssim": Metric(

@@ -1,14 +1,15 @@
-"""Arrays of frames or of clips: `.npy`, `.npz` and HDF5 files. Only the frames asked for are read."""
+"""Arrays of frames or of clips: `.npy`, `.npz`, HDF5 and NetCDF. Only the frames asked for are read."""
 
 import errno
+import math
 import shutil
 import struct
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tokenize import TokenError
@@ -19,25 +20,20 @@ import numpy as np
 
 from precnet_keras.data_utils.axes import clips_shape, find_axes, take_frames
 from precnet_keras.data_utils.io.atomic import no_temporary_room
-from precnet_keras.data_utils.io.errors import InputError, UnclearInput
-from precnet_keras.data_utils.readers.source import Source, numbered
-from precnet_keras.data_utils.store.hickle_file import open_hdf5
+from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.readers import netcdf
+from precnet_keras.data_utils.readers.source import Grid, Source, numbered
+from precnet_keras.data_utils.readers.timing import SECONDS, by_their_times
+from precnet_keras.data_utils.readers.variables import Calibration, axis_letter, choose_variable, text_of
+from precnet_keras.data_utils.store.hickle_file import open_hdf5, require_inside
 from precnet_keras.data_utils.transforms import as_pixels
 from precnet_keras.data_utils.types import Frame
-from precnet_keras.data_utils.wording import some_of
 
-BUNDLES = frozenset({".npz", ".h5", ".hdf5"})
-"""Files that hold any number of named arrays."""
-SUFFIXES = BUNDLES | {".npy"}
+SCANS = netcdf.SUFFIXES | {".h5", ".hdf5"}
+"""The files in which instruments deliver one frame at a time."""
+SUFFIXES = SCANS | {".npy", ".npz"}
 
 _BLOCK_VALUES = 2**21
-_AXIS_LABELS = {
-    **dict.fromkeys(("n", "batch", "clip", "sequence", "recording"), "N"),
-    **dict.fromkeys(("t", "time", "frame"), "T"),
-    **dict.fromkeys(("y", "h", "height", "row"), "H"),
-    **dict.fromkeys(("x", "w", "width", "column"), "W"),
-    **dict.fromkeys(("c", "channel"), "C"),
-}
 
 
 @contextmanager
@@ -49,27 +45,12 @@ def _readable(path: Path) -> Iterator[None]:
         raise
     except (
         *(OSError, ValueError, EOFError, OverflowError, SyntaxError, TokenError, RuntimeError, KeyError),
-        *(zipfile.BadZipFile, zlib.error),
+        *(zipfile.BadZipFile, zlib.error, TypeError, IndexError),
     ) as error:
         if isinstance(error, OSError) and error.errno:  # The system failed, not the file.
             raise
-        raise InputError(f"{path} is not a {path.suffix} file of numbers, or is cut off: {error}") from error
-
-
-def _choose(shapes: dict[str, tuple[int, ...]], variable: str | None, path: Path) -> str:
-    """The array that the user named, or else the only one that could be footage."""
-    pictures = [name for name, shape in shapes.items() if len(shape) >= 2]
-    listed = some_of([f"{name} {shapes[name]}" for name in pictures], 10)
-    if not pictures:
-        raise UnclearInput(f"{path} holds no array of numbers with a height and a width.")
-    if variable is not None:
-        if variable.strip("/") not in shapes:
-            raise UnclearInput(f"{path} has no array called {variable!r}. --variable picks from: {listed}.")
-        return variable.strip("/")
-    likely = [name for name in pictures if len(shapes[name]) >= 3] or pictures
-    if len(likely) > 1:
-        raise UnclearInput(f"{path} holds several arrays. Pass --variable with one of: {listed}.")
-    return likely[0]
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{path} is not a {path.suffix} file of numbers, or is cut off: {cause}") from error
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -87,9 +68,13 @@ def _mapped(file: IO[bytes]) -> np.ndarray:
 
 
 class _Npy:
-    """An array in a file: its `shape`, the `axes` that the file states, and `open()` to index it."""
+    """An array in a file: its `shape`, what the file states about it, and `open()` to index it."""
 
     axes: str | None = None
+    units: str | None = None
+    times: np.ndarray | None = None
+    grid: Grid | None = None
+    remark: str | None = None
 
     def __init__(self, path: Path, variable: str | None) -> None:
         self.path = path
@@ -100,6 +85,10 @@ class _Npy:
     def open(self) -> Iterator[Any]:
         with self.path.open("rb") as file:
             yield _mapped(file)
+
+    def decode(self, frames: np.ndarray) -> np.ndarray:
+        """The values that stored numbers stand for."""
+        return frames
 
     def release(self) -> None:
         """Let go of whatever `open` has kept."""
@@ -117,7 +106,7 @@ class _Npz(_Npy):
                         shape, _, dtype = _header(file)
                     if dtype.kind in "buif":
                         shapes[name.removesuffix(".npy")] = shape
-            chosen = _choose(shapes, variable, path)
+            chosen = choose_variable(shapes, variable, path)
             self.shape, self._entry = shapes[chosen], archive.getinfo(f"{chosen}.npy")
 
     @contextmanager
@@ -159,54 +148,92 @@ class _Hdf5(_Npy):
 
         with open_hdf5(path) as file:
             file.visititems(visit)
-            self._name = _choose(shapes, variable, path)
-            data = file[self._name]
-            if data.external or data.is_virtual:
-                raise InputError(f"{path} keeps its data in other files, which is not allowed.")
-            self.shape = data.shape
-            letters = "".join(
-                _AXIS_LABELS.get(axis.label.lower().removesuffix("s"), "") for axis in data.dims
-            )
+            self._name = choose_variable(shapes, variable, path)
+            data = require_inside(file[self._name], path)
+            self.shape, self._calibration = data.shape, Calibration.of(data)
+            self.units, self.remark = self._calibration.units, self._calibration.remark
+            letters = "".join(axis_letter(axis.label) for axis in data.dims)
             if len(set(letters)) == data.ndim and {"H", "W"} <= set(letters):
                 self.axes = letters
+            group = self._name[: self._name.rfind("/") + 1]
+            for name in (f"{group}time", f"{group}times", "time", "times"):
+                if self.times is None and len(shapes.get(name, ())) == 1:
+                    unit = text_of(file[name].attrs.get("units", "")).partition(" ")[0].lower()
+                    if unit in SECONDS and shapes[name][0] in self.shape:
+                        self.times = require_inside(file[name], path)[()].astype(np.float64) * SECONDS[unit]
 
     @contextmanager
     def open(self) -> Iterator[Any]:
         with open_hdf5(self.path) as file:
             yield file[self._name]
 
+    def decode(self, frames: np.ndarray) -> np.ndarray:
+        return self._calibration.apply(frames)
+
 
 @dataclass(frozen=True)
 class ArrayOptions:
-    """What the user says about arrays: the order of their `axes`, and which `variable` of a file to read."""
+    """What the user says about the data.
+
+    Attributes:
+        axes: The order of an array's axes.
+        variable: Which array of a file to read.
+        missing: The values that stand for a missing one.
+        data_units: Those of the values, in place of any that a file states.
+        interval: The seconds from one frame to the next, in place of any times that a file states.
+    """
 
     axes: str | None = None
     variable: str | None = None
+    missing: float | Sequence[float] | None = None
+    data_units: str | None = None
+    interval: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.interval is not None and not 0 < self.interval < math.inf:
+            raise InputError(f"The interval must be seconds above zero, but got {self.interval!r}.")
+
+    @property
+    def codes(self) -> tuple[float, ...]:
+        """`missing` as a tuple."""
+        return () if self.missing is None else tuple(np.ravel(self.missing).tolist())
 
 
 def open_array(path: Path, name: str, options: ArrayOptions) -> list[Source]:
     """The recordings in an array file."""
+    stored: _Npy | netcdf.NetCdf
     with _readable(path):
-        kind = {".npy": _Npy, ".npz": _Npz}.get(path.suffix.lower(), _Hdf5)
-        stored = kind(path, options.variable)
+        if path.suffix.lower() in netcdf.SUFFIXES:
+            stored = netcdf.NetCdf(path, options.variable, options.axes)
+        else:
+            stored = {".npy": _Npy, ".npz": _Npz}.get(path.suffix.lower(), _Hdf5)(path, options.variable)
     axes = find_axes(stored.shape, options.axes or stored.axes, path)
     recordings, count, height, width, channels = clips_shape(stored.shape, axes, path)
     block = max(1, _BLOCK_VALUES // (height * width * channels))
 
-    def read(recording: int, step: int) -> Iterator[Frame]:
-        for start in range(0, count, block * step):
+    def take(recording: int, numbers: Sequence[int]) -> Iterator[Frame]:
+        for start in range(0, len(numbers), block):
+            part = numbers[start : start + block]
+            times = slice(part.start, part.stop, part.step) if isinstance(part, range) else sorted(part)
             with _readable(path), stored.open() as array:
-                times = slice(start, start + block * step, step)
-                frames = as_pixels(take_frames(array, axes, recording, times), path)
+                frames = stored.decode(as_pixels(take_frames(array, axes, recording, times), path))
             del array  # So that its pages are unmapped.
-            for at, pixels in enumerate(frames):
-                yield Frame(pixels, start + at * step)
+            for number, at in zip(part, np.argsort(np.argsort(part)), strict=True):
+                yield Frame(frames[at], number)
         if recording == recordings - 1:
             stored.release()
 
-    return numbered(
-        [
-            Source(name, str(path), count, None, partial(read, at), (height, width), keeps_size=True)
-            for at in range(recordings)
-        ]
-    )
+    def read(recording: int, step: int) -> Iterator[Frame]:
+        return take(recording, range(0, count, step))
+
+    stated: dict[str, Any] = {"units": stored.units, "remark": stored.remark, "grid": stored.grid}
+    sources = []
+    for at in range(recordings):
+        whole = Source(name, str(path), count, None, partial(read, at), (height, width), True, **stated)
+        if stored.times is None or len(stored.times) != count:
+            sources.append(whole)
+        elif options.interval:
+            sources.append(replace(whole, start=float(stored.times[0])))
+        else:
+            sources += by_their_times(whole, stored.times, partial(take, at))
+    return numbered(sources)

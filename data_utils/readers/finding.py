@@ -3,24 +3,27 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from precnet_keras.data_utils.io.archives import Member, walk
 from precnet_keras.data_utils.io.errors import InputError, UnclearInput
+from precnet_keras.data_utils.missing import as_missing
 from precnet_keras.data_utils.readers import arrays, images, seq, stored, tiff, video
 from precnet_keras.data_utils.readers.arrays import ArrayOptions
-from precnet_keras.data_utils.readers.series import sort_pictures
-from precnet_keras.data_utils.readers.source import Scaling, Source, widest_scaling
+from precnet_keras.data_utils.readers.series import date_in, sort_pictures
+from precnet_keras.data_utils.readers.source import Source, shared_units, widest_scaling
+from precnet_keras.data_utils.readers.timing import by_their_times
 from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import OUTPUT_MARKER, SOFTWARE, Frame
 from precnet_keras.data_utils.wording import some_of
 
 _SUFFIXES = arrays.SUFFIXES | images.SUFFIXES | tiff.SUFFIXES | video.SUFFIXES | {".seq"}
-_TAGGED = frozenset({".gif", ".npy", ".npz", ".png", ".tif", ".tiff"})
+_TAGGED = frozenset({".gif", ".npy", ".npz", ".png", ".tif", ".tiff", ".nc"})
 _TAG_REACH = 2048
 """Our tag lies within this many bytes of the start or the end of a file of those kinds."""
 _MASKS = re.compile(
@@ -53,7 +56,7 @@ class Found:
 def find_sources(paths: Iterable[str | os.PathLike[str]], options: ArrayOptions | None = None) -> Found:
     """The recordings at these paths. Pictures that are named one by one are sorted as a folder's are."""
     found, options = Found(), options or ArrayOptions()
-    pictures: dict[Path, dict[Path, Scaling | None]] = defaultdict(dict)
+    pictures: dict[Path, dict[Path, Source]] = defaultdict(dict)
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path} does not exist.")
@@ -67,12 +70,27 @@ def find_sources(paths: Iterable[str | os.PathLike[str]], options: ArrayOptions 
                 f"{path} is an archive. Unpack it, or name its data set with `prepare --dataset`."
             )
         elif _is_picture(path, sources := open_file(path, path.name, options)):
-            pictures[path.parent][path] = sources[0].scaling
+            pictures[path.parent][path] = sources[0]
         else:
             found.sources += sources
     for folder, files in pictures.items():
         found.sources += _recordings(files, _folder_name(folder), options, found)
+    found.sources = [as_described(source, options) for source in found.sources]
     return found
+
+
+def as_described(source: Source, options: ArrayOptions) -> Source:
+    """A recording with the missing values, units and interval that the user gave."""
+    codes, read = options.codes, source.read
+
+    def read_with_gaps(step: int) -> Iterator[Frame]:
+        return (replace(frame, pixels=as_missing(frame.pixels, codes)) for frame in read(step))
+
+    if codes:  # A stated range may have been wide only to hold them.
+        source = replace(source, read=read_with_gaps, scaling=None, units=source.units or "")
+    if options.data_units is not None:
+        source = replace(source, units=options.data_units)
+    return replace(source, fps=1 / options.interval) if options.interval else source
 
 
 def open_file(path: Path, name: str, options: ArrayOptions) -> list[Source]:
@@ -131,7 +149,7 @@ def _search(root: Path, options: ArrayOptions, found: Found, own_output: bool = 
                 unclear.append(error)
                 continue
             if _is_picture(path, sources):
-                pictures[path] = sources[0].scaling
+                pictures[path] = sources[0]
             else:
                 here.sources += sources
         if pictures:
@@ -194,7 +212,7 @@ def _holds_masks(folder: Path, root: Path) -> bool:
 
 
 def _recordings(
-    pictures: dict[Path, Scaling | None], folder: str, options: ArrayOptions, found: Found
+    pictures: dict[Path, Source], folder: str, options: ArrayOptions, found: Found
 ) -> list[Source]:
     """The recordings among one folder's pictures. If there are several, each is named by its first file."""
     series, copies, strays = sort_pictures(pictures)
@@ -207,22 +225,58 @@ def _recordings(
     ):
         if names:
             found.passed_over[why] += [f"{folder}/{name}" for name in names]
-    found.gaps += [f"{folder}/{run[0].name}" for runs in frames for run in runs[1:]]
-    sources = [
-        _pictures(run, folder, widest_scaling(pictures[path] for path in run), options)
-        for runs in frames
-        for run in runs
-    ]
+    sources = []
+    for runs in frames:
+        paths = [path for run in runs for path in run]
+        times = _times({path: pictures[path] for path in paths})
+        if times is None or options.interval:
+            found.gaps += [f"{folder}/{run[0].name}" for run in runs[1:]]
+            sources += [_pictures(run, folder, pictures, options) for run in runs]
+        else:
+            whole = _pictures(paths, folder, pictures, options)
+            sources += by_their_times(whole, times, partial(_read_pictures, paths, options))
     if len(sources) == 1:
         return sources
     return [replace(source, name=f"{folder}/{source.files[0].name}") for source in sources]
 
 
-def _pictures(paths: list[Path], folder: str, scaling: Scaling | None, options: ArrayOptions) -> Source:
-    def read(step: int) -> Iterator[Frame]:
-        for index in range(0, len(paths), step):
-            yield Frame(read_picture(paths[index], options), index, origin=str(paths[index]))
+def _times(scans: dict[Path, Source]) -> np.ndarray | None:
+    """The time of each HDF5 or NetCDF file, as all of them state it, or else as all their names do."""
+    if any(path.suffix.lower() not in arrays.SCANS for path in scans):
+        return None
+    stated, named = [each.start for each in scans.values()], list(map(date_in, scans))
+    if None not in stated and len(set(stated)) > 1:
+        return np.array(stated)
+    return np.array(named) if None not in named and len(set(named)) == len(named) else None
 
-    label = str(paths[0].parent if len(paths) > 1 else paths[0])
-    keeps_size = paths[0].suffix.lower() in arrays.SUFFIXES
-    return Source(folder, label, len(paths), None, read, None, keeps_size, scaling, paths, folder)
+
+def _read_pictures(paths: list[Path], options: ArrayOptions, numbers: Sequence[int]) -> Iterator[Frame]:
+    for index in numbers:
+        yield Frame(read_picture(paths[index], options), index, origin=str(paths[index]))
+
+
+def _pictures(paths: list[Path], folder: str, pictures: dict[Path, Source], options: ArrayOptions) -> Source:
+    def read(step: int) -> Iterator[Frame]:
+        return _read_pictures(paths, options, range(0, len(paths), step))
+
+    stills = [pictures[path] for path in paths]
+    first = stills[0]
+    for still in stills:
+        if still.grid and first.grid and still.size == first.size and still.grid.digest != first.grid.digest:
+            raise InputError(
+                f"{still.label} has other coordinates than {first.label}. A recording has one grid: give "
+                "each its own folder."
+            )
+    return replace(
+        first,
+        name=folder,
+        label=str(paths[0].parent if len(paths) > 1 else paths[0]),
+        count=len(paths),
+        fps=None,
+        read=read,
+        keeps_size=paths[0].suffix.lower() in arrays.SUFFIXES,
+        scaling=widest_scaling(still.scaling for still in stills),
+        files=paths,
+        folder=folder,
+        units=shared_units(stills) if options.data_units is None else options.data_units,
+    )

@@ -90,6 +90,18 @@ def sort_pictures(paths: Iterable[Path]) -> Sorted:
     return Sorted([_runs(each) for each in series], in_natural_order(copies), strays)
 
 
+def date_in(path: Path) -> float | None:
+    """The date and time in a file's name, as seconds since 1970, if it holds at least a valid day."""
+    match = _DATE.search(_plain(path.stem))
+    if not match or not match["day"]:
+        return None
+    fields = [int(value) for value in match.groups()[:-1] if value]
+    try:
+        return datetime(*fields, tzinfo=UTC).timestamp()  # type: ignore[arg-type, misc]
+    except ValueError:
+        return None
+
+
 def _plain(stem: str) -> str:
     return unicodedata.normalize("NFKC", stem).casefold().replace("\N{MINUS SIGN}", "-")
 

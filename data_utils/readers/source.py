@@ -1,14 +1,33 @@
 """A recording that has been found but not yet decoded."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.types import Frame
 
 Scaling = tuple[float, float]
 """A scale and an offset: the network sees `(value - offset) / scale`."""
+
+
+class Grid(NamedTuple):
+    """Where the coordinates of a NetCDF variable are.
+
+    Attributes:
+        dims: The name of each of its dimensions, by its letter of NTHWC.
+        calendar: That of its times, if they are dates.
+        digest: It tells these rows and columns from others.
+    """
+
+    path: Path
+    variable: str
+    dims: Mapping[str, str]
+    calendar: str | None
+    digest: str
 
 
 @dataclass(frozen=True)
@@ -28,6 +47,10 @@ class Source:
         folder: The name of those files' folder, within the one that the user gave.
         fit: How its frames were brought to their size, if it is from a stored set.
         remark: A sentence that the user should read about it.
+        units: Those of its values, if they are stated, or "" if it is only known that they are measurements.
+        resized: Whether it is from a stored set whose frames may have been resized.
+        start: The time of its first frame in seconds, on the file's own clock.
+        grid: Its coordinates, if it is from NetCDF.
     """
 
     name: str
@@ -42,14 +65,21 @@ class Source:
     folder: str = ""
     fit: str | None = None
     remark: str | None = None
+    units: str | None = None
+    resized: bool = False
+    start: float | None = None
+    grid: Grid | None = None
+
+    def first_pixels(self) -> np.ndarray:
+        """Its first frame."""
+        for frame in self.read(1):
+            return frame.pixels
+        raise InputError(f"{self.label} holds no frames that can be decoded.")
 
     def frame_size(self) -> tuple[int, int]:
         """The height and width of its first frame."""
-        if self.size:
-            return self.size
-        for frame in self.read(1):
-            return frame.pixels.shape[0], frame.pixels.shape[1]
-        raise InputError(f"{self.label} holds no frames that can be decoded.")
+        height, width = self.size or self.first_pixels().shape[:2]
+        return height, width
 
 
 def numbered(sources: list[Source]) -> list[Source]:
@@ -60,6 +90,18 @@ def numbered(sources: list[Source]) -> list[Source]:
         replace(source, name=f"{source.name}[{at}]", label=f"{source.label}[{at}]")
         for at, source in enumerate(sources)
     ]
+
+
+def shared_units(sources: Iterable[Source]) -> str | None:
+    """The units that these recordings state, which must agree."""
+    stated = {source.units: source.label for source in sources if source.units is not None}
+    if len(named := [units for units in stated if units]) > 1:
+        one, other = named[:2]
+        raise InputError(
+            f"{stated[one]} is in {one}, but {stated[other]} is in {other}. Convert one of them, or pass "
+            "--data-units if both names mean the same."
+        )
+    return max(stated, default=None)
 
 
 def widest_scaling(stated: Iterable[Scaling | None]) -> Scaling | None:

@@ -33,6 +33,8 @@ def recordings_of(frames: FrameSet) -> list[Source]:
             keeps_size=True,
             scaling=scaling,
             fit=frames.format.fit,
+            units=frames.format.units,
+            resized=not frames.format.own_grid,
         )
         for each in frames.recordings
     ]

@@ -16,6 +16,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 from precnet_keras.data_utils.axes import clips_shape, parse_axes, take_frames
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.readers.source import Source, numbered
+from precnet_keras.data_utils.readers.timing import SECONDS
 from precnet_keras.data_utils.transforms import as_pixels, check_shape
 from precnet_keras.data_utils.types import Frame
 
@@ -23,15 +24,6 @@ SUFFIXES = frozenset({".tif", ".tiff"})
 
 # tifffile logs damage and carries on. This module raises instead, in one line.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
-
-_SECONDS = {
-    **dict.fromkeys(("us", "usec", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"), 1e-6),
-    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1e-3),
-    **dict.fromkeys(("s", "sec", "second", "seconds"), 1.0),
-    **dict.fromkeys(("min", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
-    **dict.fromkeys(("d", "day", "days"), 86400.0),
-}
 
 _UPRIGHT = {
     2: (0, True),
@@ -118,7 +110,7 @@ def _rates(file: tifffile.TiffFile) -> list[float | None]:
     """The frame rate of each series, where ImageJ or OME metadata gives the interval."""
 
     def rate(interval: object, unit: object) -> float | None:
-        seconds = float(str(interval or 0)) * _SECONDS.get(str(unit).lower(), 0)
+        seconds = float(str(interval or 0)) * SECONDS.get(str(unit).lower(), 0)
         return 1 / seconds if 0 < seconds < math.inf else None
 
     if not file.is_ome:

@@ -1,6 +1,8 @@
-"""Space the frames of a video or an animation evenly in time."""
+"""Space frames evenly in time: those of a video or an animation, and scans that each state their time."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -9,9 +11,24 @@ import numpy as np
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.readers.source import Source
 from precnet_keras.data_utils.types import Frame
+from precnet_keras.data_utils.wording import counted, duration
 
 T = TypeVar("T")
 
+SECONDS = {
+    **dict.fromkeys(("us", "usec", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"), 1e-6),
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1e-3),
+    **dict.fromkeys(("s", "sec", "second", "seconds"), 1.0),
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
+    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
+    **dict.fromkeys(("d", "day", "days"), 86400.0),
+}
+"""The length of each unit of time, as files spell it."""
+
+_MOST_SKIPPED = 3
+"""How many scans in a row may be absent before a new recording starts."""
+_JITTER = 0.2
+"""How far from its place a scan may be, as a share of the usual interval."""
 _MAX_REPEATS = 100
 """How many evenly spaced frames an uneven video may become, for each frame that it holds."""
 
@@ -77,3 +94,69 @@ def evenly_spaced(
                 yield from [Frame(pixels_of(frame), index, float(seconds[index]))] * int(repeats)
 
     return Source(name, label, count, fps, read)
+
+
+def by_their_times(
+    whole: Source, seconds: np.ndarray, take: Callable[[list[int]], Iterator[Frame]]
+) -> list[Source]:
+    """The recordings among scans at these times. A scan that is absent becomes a missing frame.
+
+    Args:
+        whole: All the scans, in the order of `seconds`.
+        take: Yields the scans of these numbers.
+    """
+    if not np.isfinite(seconds).all():
+        raise InputError(f"{whole.label} has a frame whose time is missing. Pass --interval to ignore times.")
+    if len(seconds) == 1:
+        return [replace(whole, start=float(seconds[0]))]
+    order = np.argsort(seconds, kind="stable")
+    gaps = np.diff(seconds[order])
+    cure = "Resample it, or pass --interval to take the frames as evenly spaced."
+    if not gaps.all():
+        raise InputError(f"{whole.label} has two frames for the same time. {cure}")
+    usual = float(np.quantile(gaps, 0.5, method="lower"))
+    steps = np.maximum(1, np.rint(gaps / usual)).astype(int)
+    breaks = steps > _MOST_SKIPPED + 1
+    if len(uneven := gaps[~breaks & (np.abs(gaps / usual - steps) > _JITTER)]):
+        raise InputError(
+            f"{whole.label} has uneven times: its frames are mostly {duration(1, 1 / usual)} apart, but two "
+            f"are {duration(1, 1 / uneven[0])} apart. {cure}"
+        )
+    blank = None
+    if (steps[~breaks] > 1).any():
+        first = whole.first_pixels()
+        if first.dtype.kind == "f":
+            blank = np.full_like(first, np.nan)
+        else:  # Integers cannot hold NaN.
+            breaks = steps > 1
+    places = np.cumsum([0, *steps])
+
+    def read(numbers: dict[int, int], step: int) -> Iterator[Frame]:
+        wanted = range(0, max(numbers) + 1, step)
+        scans = take([numbers[index] for index in wanted if index in numbers])
+        for index in wanted:
+            frame = next(scans) if index in numbers or blank is None else Frame(blank, index)
+            yield replace(frame, index=index, seconds=index * usual)
+
+    sources = []
+    for run in np.split(np.arange(len(order)), np.flatnonzero(breaks) + 1):
+        numbers = dict(zip((places[run] - places[run[0]]).tolist(), order[run].tolist(), strict=True))
+        count = max(numbers) + 1
+        remarks = [whole.remark] if whole.remark else []
+        if count > len(run):
+            remarks.append(f"{counted(count - len(run), 'absent frame')} will count as missing.")
+        if run[0]:
+            remarks.append("the times jump, so a new recording starts here.")
+        files = [whole.files[number] for number in order[run]] if whole.files else ()
+        sources.append(
+            replace(
+                whole,
+                count=count,
+                fps=1 / usual,
+                read=partial(read, numbers),
+                files=files,
+                remark=" Also, ".join(remarks) or None,
+                start=float(seconds[order[run[0]]]),
+            )
+        )
+    return sources

@@ -47,6 +47,8 @@ class FrameSet:
         raw: Whether it was opened from raw footage or an array, and not from a set that the user stored.
         format: The size, rate and units of what `read` returns.
         dtype: The type of the stored values.
+        span: The lowest and the highest of them.
+        stored_channels: How many channels they have, whatever `read` returns.
         recordings: The unbroken stretches, in order.
         notes: What the writer recorded, such as `source_fps` and `dataset`.
         extras: The names that `read_extra` takes.
@@ -113,26 +115,31 @@ class FrameSet:
             if key.startswith(ATTRIBUTE_PREFIX)
         }
         shape = (*data.shape[1:], 1)[:3]
+        self.stored_channels: int = shape[2]
+        units = (
+            str(stored["units"]) if "units" in stored else normalization.unstated_units(self.dtype, shape[2])
+        )
         self.notes: dict[str, Any] = {}
         self.extras: tuple[str, ...] = ()
-        self._span: normalization.Span = (0.0, 255.0)
+        self.span: normalization.Span = (0.0, 255.0)
         if not stored:
             if self.dtype != np.uint8:
-                self._span = normalization.span_of(hickle_file.blocks(data), self.path)
-            scale, offset = normalization.own_scaling(self.dtype, self._span)
-            self.format = FrameFormat(shape[0], shape[1], shape[2], None, scale, offset)
+                self.span = normalization.span_of(hickle_file.blocks(data), self.path)
+            scale, offset = normalization.own_scaling(self.dtype, self.span)
+            self.format = FrameFormat(shape[0], shape[1], shape[2], None, scale, offset, units=units)
             return
         if stored["version"] > FORMAT_VERSION:
             raise InputError(f"{self.path} is of a newer format than this one. Upgrade precnet-keras.")
         fps, scale, offset = (float(stored[key]) for key in ("fps", "scale", "offset"))
         low, high = map(float, stored["span"])
-        self._span = low, high
+        self.span = low, high
         self.notes = dict(json.loads(stored["notes"]))
         self.extras = tuple(json.loads(stored["extras"]))
         if not (0 < scale < math.inf and math.isfinite(offset) and all(map(str.isidentifier, self.extras))):
             raise InputError(f"{self.path} has a damaged scale, offset or list of extras. Prepare it again.")
         rate = fps if 0 < fps < math.inf else None
-        self.format = FrameFormat(shape[0], shape[1], shape[2], rate, scale, offset, str(stored["fit"]))
+        fit, own_grid = str(stored["fit"]), bool(stored.get("own_grid"))
+        self.format = FrameFormat(shape[0], shape[1], shape[2], rate, scale, offset, fit, units, own_grid)
 
     def in_channels(self, channels: int) -> Self:
         """A view of the same frames that reads as grey or as RGB. It opens and closes its own files."""
@@ -144,12 +151,10 @@ class FrameSet:
     def present_as(self, like: FrameFormat, report: Callable[[str], object]) -> Self:
         """A view that reads with the channels and units of a model trained on `like`.
 
-        Size and rate stay. `report` gets a line if values are rescaled or clipped.
+        Size and rate stay. `report` gets a line if values are rescaled, or lie beyond the model's range.
         """
         view = self.in_channels(like.channels)
-        own = self.format.scale, self.format.offset
-        scale, offset = normalization.model_scaling(self.dtype, self._span, own, like, self.name, report)
-        view.format = replace(view.format, scale=scale, offset=offset)
+        view.format = normalization.for_model(self.dtype, self.span, view.format, like, self.name, report)
         return view
 
     def _check_bounds(self, start: int, stop: int) -> None:
@@ -172,7 +177,7 @@ class FrameSet:
         return values[..., None] if values.ndim == 3 else values
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        """Frames `start` to `stop` as float32 in [0, 1]: (n, height, width, channels)."""
+        """Frames `start` to `stop` as float32 (n, height, width, channels), with the range as 0 to 1."""
         return self.format.to_network(with_channels(self.read_stored(start, stop), self.format.channels))
 
     def read_extra(self, key: str, start: int, stop: int) -> np.ndarray:

@@ -48,7 +48,8 @@ def open_hickle(path: Path) -> h5py.File:
         return open_hdf5(path)
 
 
-def _inside(node: Any, path: Path) -> Any:
+def require_inside(node: Any, path: Path) -> Any:
+    """A node of an HDF5 file, unless its data lies in other files."""
     if isinstance(node, h5py.Dataset) and (node.external or node.is_virtual):
         raise InputError(f"{path} keeps its data in other files, which is not allowed.")
     return node
@@ -60,7 +61,7 @@ def _member(group: h5py.Group, key: str, path: Path) -> Any:
         raise InputError(f"{path} does not hold one array or one list, as a set's hickle files do.")
     if not isinstance(link, h5py.HardLink):
         raise InputError(f"{path} links to data elsewhere, which is not allowed.")
-    return _inside(group[key], path)
+    return require_inside(group[key], path)
 
 
 def content(file: h5py.File, path: Path) -> Any:
@@ -91,7 +92,7 @@ def _item(group: h5py.Group, number: int, path: Path) -> str:
     """One entry of a list as hickle 5 stores it: its letters, or a reference to an equal entry."""
     node = _member(group, f"data{number}", path)
     if isinstance(node, h5py.Dataset) and node.shape == () and h5py.check_ref_dtype(node.dtype):
-        node = _inside(group.file[node[()]], path)
+        node = require_inside(group.file[node[()]], path)
     if not isinstance(node, h5py.Dataset) or node.dtype.kind not in "Sui" or node.nbytes > _MAX_NAME_BYTES:
         raise InputError(f"{path} is not a list of recording names: entry {number} is something else.")
     value = np.asarray(node[()])

@@ -18,6 +18,7 @@ from precnet_keras.data_utils.store.frame_set import ATTRIBUTE_PREFIX, FORMAT_VE
 from precnet_keras.data_utils.store.hickle_file import GrowingArray
 from precnet_keras.data_utils.transforms import check_shape
 from precnet_keras.data_utils.types import Clip, Frame
+from precnet_keras.data_utils.wording import some_of
 
 
 def new_set_path(folder: str | os.PathLike[str], name: str) -> Path:
@@ -91,16 +92,22 @@ def write_set(
     offset: float | None = None,
     notes: Mapping[str, Any] | None = None,
     fit: str = "crop",
+    units: str | None = None,
+    own_grid: bool = False,
 ) -> Path:
     """Stream clips into `X_<name>.hkl`, `sources_<name>.hkl` and one `<key>_<name>.hkl` for each extra.
 
     The files appear together once all is written, and never replace others.
 
     Args:
-        clips: Recordings whose frames all have one shape, one dtype and the same extras.
+        clips: Recordings whose frames all have one shape, one dtype and the same extras. NaN is a
+            missing value.
         scale, offset: The network will see `(value - offset) / scale`. By default they suit the values.
         notes: Anything that JSON can hold. It is read after the last clip, so the clips may fill it in.
         fit: How the frames were resized, for the record.
+        units: Those of measurements, such as "dBZ".
+        own_grid: Whether they are measurements that were never resized. A model that is trained on them then
+            leaves new measurements at their own size too.
 
     Returns:
         The path of the frames.
@@ -111,7 +118,7 @@ def write_set(
     recordings: list[tuple[bytes, int]] = []
     used: Counter[str] = Counter()
     rates: Counter[tuple[float | None, float | None]] = Counter()
-    low, high = math.inf, -math.inf
+    low, high, missing = math.inf, -math.inf, 0.0
     with ExitStack() as stack:
         files = _Files(path, stack)
         for clip in clips:
@@ -119,19 +126,22 @@ def write_set(
             for frame in clip.frames:
                 where = f"Frame {frame.index} of {clip.name}"
                 files.append(frame, where)
-                least, most = normalization.span_of([frame.pixels], where)
+                least, most = normalization.extent(frame.pixels, where)
                 if scale is not None and normalization.overshoot((least, most), scale, offset or 0.0):
                     raise InputError(
                         f"{where} has values from {least:g} to {most:g}, outside the range "
                         f"{offset or 0:g} to {(offset or 0) + scale:g}. Give a wider range."
                     )
                 low, high, count = min(low, least), max(high, most), count + 1
+                if frame.pixels.dtype.kind == "f":
+                    missing += float(np.isnan(frame.pixels).mean())
             if count:
                 recordings.append((_unused(clip.name, used).encode(), count))
                 rates[clip.fps, clip.source_fps or clip.fps] += count
         if not recordings:
             raise InputError(f"There are no frames to write to {path}.")
 
+        normalization.require_measured((low, high), some_of([name.decode() for name, _ in recordings]))
         frames = files.arrays["X"]
         if scale is None and offset is None:
             scale, offset = normalization.own_scaling(frames.dtype, (low, high))
@@ -140,6 +150,7 @@ def write_set(
                 raise InputError(f"The offset {offset:g} is above the lowest value, {low:g}.")
             scale = (high - offset) or 1.0
         (fps, source_fps), _ = rates.most_common(1)[0]
+        found = {"source_fps": float(source_fps or 0), "missing": missing / rates.total()}
         attributes = {
             "version": FORMAT_VERSION,
             "fps": float(fps or 0),
@@ -148,10 +159,10 @@ def write_set(
             "span": (low, high),
             "fit": fit,
             "extras": json.dumps([key for key in files.arrays if key != "X"]),
-            "notes": json.dumps(
-                ({"source_fps": float(source_fps)} if source_fps else {}) | dict(notes or {})
-            ),
+            "notes": json.dumps({key: value for key, value in found.items() if value} | dict(notes or {})),
         }
+        if units is not None:
+            attributes |= {"units": units, "own_grid": own_grid}
         frames.file.attrs.update({ATTRIBUTE_PREFIX + key: value for key, value in attributes.items()})
         sources = files.create("sources", (), np.dtype(f"S{max(len(name) for name, _ in recordings)}"))
         for recording, count in recordings:

@@ -1,25 +1,33 @@
-"""Write what a model predicts for some footage: as a movie, a strip, or numbers."""
+"""Write what a model predicts for some footage: as a movie, a strip, pictures or numbers."""
 
 import base64
+import dataclasses
 import html
 import os
-from collections import deque
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from precnet_keras.apps import writers
-from precnet_keras.apps.outputs import kind_of, new_outputs
+from precnet_keras.apps.netcdf_forecast import write_netcdf
+from precnet_keras.apps.outputs import FOLDER, kind_of, new_outputs
+from precnet_keras.apps.views import PANELS, Views
+from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.data_utils.loading import Data
+from precnet_keras.data_utils.io.memory import require_memory
+from precnet_keras.data_utils.loading import Data, own_size
+from precnet_keras.data_utils.readers import netcdf
+from precnet_keras.data_utils.readers.arrays import ArrayOptions
 from precnet_keras.data_utils.wording import counted
-from precnet_keras.inference.stream import Stream
+from precnet_keras.inference.stream import UnitStream
 from precnet_keras.inference.video import Model, PredictedFrame, Video, as_model
-from precnet_keras.visualization.colours import ERROR_LABEL
-from precnet_keras.visualization.layouts import comparison
-from precnet_keras.visualization.panels import compose, printable, strip
+from precnet_keras.models.predictive import PredictiveModel
+from precnet_keras.visualization.layouts import STRIP_SIDE
+from precnet_keras.visualization.panels import printable
+
+_SIDES = {".gif": (640, 400), ".mp4": (None, 640), FOLDER: (None, 1280)}
+"""The longest side of a frame that is shown alone, and of one beside others. None is no limit."""
 
 _STRIP_FRAMES, _MOST_COLUMNS = 5, 100
 _MOST_INLINE_BYTES = 30_000_000
@@ -56,67 +64,108 @@ def write_predictions(
     *,
     start: int = 0,
     frames: int | None = None,
+    show: str | Sequence[str] | None = None,
     play_fps: float | None = None,
     overwrite: bool = True,
     **reading: Any,
 ) -> Written:
     """Predict each frame of `source` from those before it, forecast `steps` more, and write it all to `out`.
 
-    Memory does not grow with the footage.
+    Memory does not grow with the footage. Pixels at which nothing has been measured are predicted as missing.
 
     Args:
         model: A model, or anything that `load_model` takes.
-        out: A `.gif` or `.mp4` of actual, predicted and error; a `.png` strip of them; or a `.npy` or `.tif`
-            of the predictions in the source's units, where entry t predicts frame t.
+        out: A `.gif` or `.mp4` of actual, predicted and error; a `.png` strip of them; a folder, which gets a
+            PNG of each prediction; a `.npy` or `.tif` of the predictions in the source's units, where entry t
+            predicts frame t; or a `.nc` of the forecast alone, with the source's coordinates.
         start: The number in the source of the first frame to show.
         frames: How many to show before the forecast. By default all, of which a strip keeps the last five.
+        show: Any of `PANELS`, in place of the usual ones. A movie or a folder of just one holds bare frames.
         play_fps: The frame rate of a movie, in place of the footage's own.
         overwrite: Replace an earlier output of this package. Any other file at `out` is always refused.
         **reading: `recording` names one of several; by default a movie plays all, and the other outputs take
-            the first. `size` and `fps` replace those that the model was trained on, for raw footage.
-            `axes` and `variable` say how to read an array.
+            the first. A model that moves pixels takes raw footage whole, at its own size, unless `size` or
+            `fit` is given. These and the other options are `open_data`'s.
     """
     path, columns = Path(out), (frames or _STRIP_FRAMES) + steps
     kind = kind_of(path)
+    panels = _panels_for(kind, show)
     if kind == ".png" and columns > _MOST_COLUMNS:
         raise InputError(
             f"{path} would be {columns} frames wide, but a strip holds {_MOST_COLUMNS}. Write a .gif or .mp4."
         )
-    dtype, forecast = np.dtype(np.float32), 0
-
-    def view(each: PredictedFrame) -> np.ndarray:
-        nonlocal dtype, forecast
-        forecast += 1 if each.ahead else 0
-        if kind in writers.MOVIES:
-            return _movie_frame(each)
-        if each.frame:  # float64 where the source has more precision than float32
-            dtype = np.result_type(each.frame.pixels.dtype, np.float32)
-        return video.frame_format.from_network(each.units["Ahat0"]).astype(dtype)
-
-    with new_outputs([path], [*writers.MOVIES, ".png", *writers.ARRAYS], source, overwrite) as [draft]:
-        video = Video(as_model(model), source, every=kind in writers.MOVIES, **reading)
-        predictions = video.run(Stream(video.model), start, frames, steps)
+    if kind == ".nc" and netcdf.require_extra(path) and not steps:
+        raise InputError(f"{path} holds only the forecast, so it needs 1 step or more.")
+    kinds = [*writers.MOVIES, ".png", *writers.ARRAYS, ".nc", FOLDER]
+    with new_outputs([path], kinds, source, overwrite) as [draft]:
+        video = _open(as_model(model), source, kind in writers.MOVIES, reading)
+        known = video.model.network.cell.units()
+        if "uncertainty" in panels and "uncertainty" not in known:
+            raise InputError(f"{video.model.name} has no uncertainty to show. {DEFAULT} has.")
+        wanted = ["Ahat0", "uncertainty"] if "uncertainty" in panels or kind == ".nc" else ["Ahat0"]
+        stream = UnitStream(video.model, [name for name in wanted if name in known])
+        predictions, views = video.run(stream, start, frames, steps), Views(video, panels)
         if kind == ".png":
-            last = deque(predictions, max(columns, 0))
-            writers.save_png(_strip(last), draft)
-            return Written(path, len(last) - steps, steps)
-        count = writers.write(predictions, {draft: view}, lambda: play_fps or video.play_fps())
-        return Written(path, count - forecast, forecast)
+            return Written(path, _write_strip(predictions, views, max(columns, 0), draft) - steps, steps)
+        if kind == ".nc":
+            _write_forecast(predictions, views, video, steps, draft)
+            return Written(path, 0, steps)
+        counts: Counter[bool] = Counter()
+
+        def view(each: PredictedFrame) -> Any:
+            number = counts.total()
+            counts[each.ahead > 0] += 1
+            if kind in writers.ARRAYS:
+                return views.numbers(each, panels[0])
+            picture = views.picture(each, _SIDES[kind][len(panels) > 1])
+            return (f"{number:06}", picture) if kind == FOLDER else picture
+
+        writers.write(predictions, {draft: view}, lambda: play_fps or video.play_fps())
+        return Written(path, counts[False], counts[True])
 
 
-def _movie_frame(each: PredictedFrame) -> np.ndarray:
-    title = each.recording
-    if each.frame:
-        title += f", frame {each.frame.index}"
-        if each.frame.seconds is not None:
-            title += f", {each.frame.seconds:.2f} s"
-    return compose([comparison(each.actual, each.units["Ahat0"], each.ahead)], title)
+def _panels_for(kind: str, show: str | Sequence[str] | None) -> list[str]:
+    usual = PANELS[:3] if kind in (*writers.MOVIES, ".png") else ["predicted"]
+    panels = [show] if isinstance(show, str) else list(dict.fromkeys(show or usual))
+    for name in panels:
+        if name not in PANELS:
+            raise InputError(f"There is no {name!r} to show. Choose from {', '.join(PANELS)}.")
+    if kind in (*writers.ARRAYS, ".nc") and panels not in (["predicted"], ["uncertainty"]):
+        raise InputError(f"A {kind} file can show one thing: predicted or uncertainty.")
+    if not {"predicted", "uncertainty"} & set(panels):
+        raise InputError("Show predicted or uncertainty too, since a forecast may have no actual frame.")
+    return panels
 
 
-def _strip(frames: Sequence[PredictedFrame]) -> np.ndarray:
-    headings = [
-        f"Frame {x.frame.index}" if x.frame and not x.ahead else f"Forecast +{x.ahead}" for x in frames
-    ]
-    columns = [comparison(each.actual, each.units["Ahat0"], each.ahead) for each in frames]
-    rows = zip(("Actual", "Predicted", ERROR_LABEL), zip(*columns, strict=True), strict=True)
-    return strip(headings, list(rows), frames[0].recording)
+def _open(model: PredictiveModel, source: Data, every: bool, reading: dict[str, Any]) -> Video:
+    if model.network.cell.moves_pixels and not (reading.get("size") or reading.get("fit")):
+        described = {field.name: reading.get(field.name) for field in dataclasses.fields(ArrayOptions)}
+        reading = reading | {"size": own_size(source, reading.get("recording"), **described)}
+    return Video(model, source, every=every, own_channels=True, **reading)
+
+
+def _write_strip(predictions: Iterable[PredictedFrame], views: Views, columns: int, path: Path) -> int:
+    """Write the last few predictions side by side, and return how many. The blank first one is left out."""
+    last: deque[PredictedFrame] = deque(maxlen=columns)
+    for each in predictions:
+        if last and last[0].blank:
+            last.popleft()
+        last.append(views.shrunk(each, STRIP_SIDE))
+    writers.save_png(views.strip(last), path)
+    return len(last)
+
+
+def _write_forecast(
+    predictions: Iterable[PredictedFrame], views: Views, video: Video, steps: int, path: Path
+) -> None:
+    shape = video.frame_format
+    needed = 4 * 8.0 * steps * shape.height * shape.width * shape.channels
+    require_memory(needed, f"A forecast of {steps:,} frames", "Ask for fewer steps, or write a .npy file.")
+    forecast, uncertainty, last_seen = [], [], 0
+    for each in predictions:
+        if each.ahead:
+            forecast.append(views.numbers(each, "predicted"))
+            uncertainty += [views.numbers(each, "uncertainty")] if "uncertainty" in each.units else []
+        elif each.frame:
+            last_seen = each.frame.index
+    write_netcdf(path, forecast, uncertainty, video.sources[0], shape, last_seen, video.clips[0].fps)

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser, model: str | None, **source: 
 
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     """Those of `names`, and of the options that say how to read the source, that the user set."""
-    return options.given(args, ("recording", "size", "fps", "axes", "variable", *names))
+    return options.given(args, ("recording", "size", "fps", *options.DESCRIBING, *names))
 
 
 def start(outputs: Iterable[Path], source: str | None = None) -> None:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+DESCRIBING = ("axes", "variable", "missing", "data_units", "interval")
+
 
 def size(text: str) -> tuple[int, int]:
     """`128x160` as (height, width)."""
@@ -40,6 +42,27 @@ def positive(text: str) -> float:
     return value
 
 
+def number(text: str) -> float:
+    """Any number."""
+    try:
+        return float(text.replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a number, but got {text!r}") from None
+
+
+def numbers(text: str) -> list[float]:
+    """Numbers parted by commas."""
+    return [number(each) for each in text.split(",") if each.strip()]
+
+
+def seconds(text: str) -> float:
+    """A length of time with its unit, such as `5min`."""
+    match = re.fullmatch(r"\s*([\d.]+)\s*(ms|s|sec|min|h|d)\s*", text.lower())
+    if not match:
+        raise argparse.ArgumentTypeError(f"expected a time such as 30s, 5min, 1h or 1d, but got {text!r}")
+    return positive(match[1]) * {"ms": 0.001, "s": 1, "sec": 1, "min": 60, "h": 3600, "d": 86400}[match[2]]
+
+
 def add_model(parser: argparse.ArgumentParser, default: str | None) -> None:
     """Add `--model`, which is required unless there is a default."""
     kinds = "a file, a run folder or a pretrained name" + (" (default: %(default)s)" if default else "")
@@ -52,14 +75,17 @@ def given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
 
 
 def add_array_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add `--axes` and `--variable`, which say how to read a file of arrays."""
+    """Add the `DESCRIBING` options, which say what the data holds."""
     add = parser.add_argument
     add(
         "--axes",
         metavar="LETTERS",
         help="an array's axes, such as TNHW: N recordings, T time, H, W, C channels",
     )
-    add("--variable", metavar="NAME", help="the array to read from a .npz or HDF5 file")
+    add("--variable", metavar="NAME", help="the array to read from a .npz, HDF5 or NetCDF file")
+    add("--missing", type=number, action="append", metavar="VALUE", help="it marks missing data; repeatable")
+    add("--data-units", metavar="NAME", help="of the values, such as dBZ (default: the file's)")
+    add("--interval", type=seconds, metavar="TIME", help="between frames, such as 5min (default: the file's)")
 
 
 def add_playback(parser: argparse.ArgumentParser) -> None:

@@ -10,13 +10,14 @@ from skimage.transform import warp
 
 from precnet_keras.data_utils.depth_maps import mean_depth, require_depth
 from precnet_keras.data_utils.loading import open_data
+from precnet_keras.data_utils.missing import gaps_filled
 from precnet_keras.evaluation.predictors import Predictor, Read, models_of
 from precnet_keras.inference.stream import Units
 
 
 def copy_last(seen: np.ndarray, steps: int) -> np.ndarray:
-    """The last frame, again and again."""
-    return seen[:, -1:].repeat(steps, axis=1)
+    """The last frame, again and again. Where it is missing, the last value that was measured."""
+    return np.stack([gaps_filled(clip)[-1:] for clip in seen]).repeat(steps, axis=1)
 
 
 def extrapolate_flow(seen: np.ndarray, steps: int) -> np.ndarray:
@@ -28,7 +29,7 @@ def extrapolate_flow(seen: np.ndarray, steps: int) -> np.ndarray:
     forecasts = copy_last(seen, steps)
     if min(seen.shape[1:4]) < 2:  # Flow needs two frames, and a gradient along both axes.
         return forecasts
-    for (before, frame), forecast in zip(seen[:, -2:], forecasts, strict=True):
+    for (before, frame), forecast in zip((gaps_filled(x)[-2:] for x in seen), forecasts, strict=True):
         places = np.indices(frame.shape[:2]) + optical_flow_ilk(_grey(frame), _grey(before))
         for step in forecast:
             for channel in range(frame.shape[2]):
@@ -43,7 +44,8 @@ def _grey(frame: np.ndarray) -> np.ndarray:
 
 def constant(seen: np.ndarray, steps: int) -> np.ndarray:
     """Blank frames in the mean colour of all the frames seen. A forecast that fades does no better."""
-    colours = seen.mean(axis=(1, 2, 3), keepdims=True, dtype=np.float64)
+    pixels = np.count_nonzero(~np.isnan(seen), axis=(1, 2, 3), keepdims=True)
+    colours = np.nansum(seen, axis=(1, 2, 3), keepdims=True, dtype=np.float64) / np.maximum(pixels, 1)
     return np.broadcast_to(colours, (len(seen), steps, *seen.shape[2:]))
 
 

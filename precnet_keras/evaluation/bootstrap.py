@@ -24,20 +24,29 @@ class Difference(NamedTuple):
     interval: tuple[float, float] | None
 
 
+def only_scored(values: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    """What a metric measured, as (clips, horizon, ...), with zeros for the frames that are not `scored`."""
+    return np.where(scored if values.ndim == 2 else scored[..., None], values, 0)
+
+
 def differences(
-    per_clip: Rows, metrics: Sequence[Metric], recordings: np.ndarray
+    per_clip: Rows, metrics: Sequence[Metric], recordings: np.ndarray, scored: np.ndarray | None = None
 ) -> dict[str, dict[str, Difference]]:
     """The difference of each predictor after the first, by metric.
 
     Args:
         per_clip: What each metric measured for each predictor, as (clips, horizon, ...).
         recordings: The number of each clip's recording, in rising order.
+        scored: Booleans of (clips, horizon), false for any frame that has no measured pixel.
     """
-    _, firsts, sizes = np.unique(recordings, return_index=True, return_counts=True)
-    count = len(sizes)
+    _, firsts = np.unique(recordings, return_index=True)
+    scored = np.ones((len(recordings), 1), bool) if scored is None else scored
+    sizes, count = np.add.reduceat(scored.astype(int), firsts), len(firsts)
     result: dict[str, dict[str, Difference]] = {name: {} for name in list(per_clip)[1:]}
     for metric in metrics:
-        totals = [np.add.reduceat(each[metric.name], firsts) for each in per_clip.values()]
+        totals = [
+            np.add.reduceat(only_scored(each[metric.name], scored), firsts) for each in per_clip.values()
+        ]
         observed = _gaps(metric, totals, sizes, np.ones((1, count)))[:, 0]
         ends = np.full((len(result), 2), np.nan)
         if count >= FEWEST_RECORDINGS:
@@ -55,6 +64,6 @@ def differences(
 
 def _gaps(metric: Metric, totals: list[np.ndarray], sizes: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """The differences as (predictors - 1, resamples). `draws` says how often each recording was drawn."""
-    clips = (draws @ sizes)[:, None]
+    clips = draws @ sizes
     first, *others = (metric.summarize(np.tensordot(draws, each, 1), clips).mean(axis=1) for each in totals)
     return np.array(others) - first

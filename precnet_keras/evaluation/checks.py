@@ -9,7 +9,7 @@ import numpy as np
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.loading import Data, open_data
 from precnet_keras.data_utils.store.frame_set import FrameSet
-from precnet_keras.data_utils.wording import some_of
+from precnet_keras.data_utils.wording import rate, some_of
 from precnet_keras.models.predictive import PredictiveModel
 
 Models = Mapping[str, PredictiveModel]
@@ -46,9 +46,7 @@ def audit(frames: FrameSet, models: Models, shortest: int) -> tuple[dict[str, li
             )
         fps = model.frame_format and model.frame_format.fps
         if fps and frames.format.fps and abs(frames.format.fps / fps - 1) > 0.05:
-            notes.append(
-                f"{name} was trained at {fps:.4g} fps, but is scored at {frames.format.fps:.4g} fps."
-            )
+            notes.append(f"{name} was trained at {rate(fps)}, but is scored at {rate(frames.format.fps)}.")
     if short := len(frames.recordings) - len(scored):
         notes.append(
             f"Left out for having under {shortest} frames: {short} of {len(frames.recordings)} recordings."

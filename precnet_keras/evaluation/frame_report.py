@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from precnet_keras.data_utils.types import FrameFormat
-from precnet_keras.data_utils.wording import counted
+from precnet_keras.data_utils.wording import counted, lead_time, rate
 from precnet_keras.evaluation import paper_results
 from precnet_keras.evaluation.bootstrap import FEWEST_RECORDINGS, Difference
 from precnet_keras.evaluation.protocols import Protocol
 from precnet_keras.evaluation.report import Page, Report, Rows, Table, score_table
 from precnet_keras.metrics import Metric
+from precnet_keras.visualization.colours import Palette
 from precnet_keras.visualization.layouts import Sample, clips_across, time_across
-from precnet_keras.visualization.panels import printable
+from precnet_keras.visualization.panels import printable, with_bars
 from precnet_keras.visualization.plots import Curve, Plot, line_plots
 
 CSV_COLUMNS = ("predictor", "recording", "start", "ahead")
@@ -80,6 +81,7 @@ class FrameReport(Report):
     """Scores, and what they were measured on. It prints as a table.
 
     Attributes:
+        metrics, shown: All that were scored, and those of them that tables and plots show.
         models, copy_last, flow, constant: The scores of each model and of the baselines.
         differences: By predictor and metric, its score less the first model's, with a 95% interval.
         per_clip: By predictor and metric, an array of (clips, horizon), or of a pooled metric's counts.
@@ -93,6 +95,8 @@ class FrameReport(Report):
     format: FrameFormat
     protocol: Protocol
     metrics: tuple[Metric, ...]
+    shown: tuple[Metric, ...]
+    palette: Palette
     clips: int
     recordings: int
     models: tuple[Scores, ...]
@@ -126,11 +130,12 @@ class FrameReport(Report):
             | {"parameters": self.parameters.get(each.name), "trained_on": self.trained_on.get(each.name, [])}
             for each in self.models
         ]
-        protocol = dataclasses.asdict(self.protocol)
+        protocol, fps = dataclasses.asdict(self.protocol), self.format.fps
         return {
             "data": self.data,
             "protocol": protocol.pop("name"),
             **protocol,
+            "lead_seconds": [ahead / fps for ahead in range(1, self.protocol.horizon + 1)] if fps else None,
             "clips": self.clips,
             "recordings": self.recordings,
             "metrics": [each.name for each in self.metrics],
@@ -164,18 +169,27 @@ class FrameReport(Report):
     def figures(self) -> dict[str, np.ndarray]:
         title = ", ".join([self._footage(), *(f"{unit} silenced" for unit in self.silenced)])
         if not self.protocol.by_horizon:
-            return {"next-frame.png": clips_across(self.samples, title)}
+            return {"next-frame.png": clips_across(self.samples, title, self.palette)}
         groups = ((self.models, "-"), (self.baselines.values(), "--"), (self.paper, ":"))
         styled = [(each, style) for group, style in groups for each in group]
         plots = []
-        for metric in self.metrics:
+        step, _, unit = lead_time(1, self.format).partition(" ")
+        for metric in self.shown:
             lines = [(each.name, each.points(metric.name), style) for each, style in styled]
-            if curves := [Curve(name, [*xy], [*xy.values()], style) for name, xy, style in lines if xy]:
+            if curves := [
+                Curve(name, float(step) * np.array([*xy]), [*xy.values()], style)
+                for name, xy, style in lines
+                if xy
+            ]:
                 plots.append(Plot(str(metric), curves))
-        strips = [time_across(each, self.protocol.pictured.tolist()) for each in self.samples]
+        # Measurements have their metrics in pairs: RMSE and MAE, then CSI and FSS at each threshold.
+        paired = self._in_units and len(plots) % 2 == 0
+        rows = [plots[at : at + 2] for at in range(0, len(plots), 2)] if paired else [plots]
+        headings = [lead_time(ahead, self.format) for ahead in self.protocol.pictured]
+        strips = [time_across(each, headings, self.palette) for each in self.samples]
         return {
-            "multi-frame.png": np.concatenate(strips),
-            "horizon.png": line_plots([plots], "Frames ahead", title),
+            "multi-frame.png": with_bars(np.concatenate(strips), self.palette.bars()),
+            "horizon.png": line_plots(rows, f"Lead time ({unit})" if unit else "Frames ahead", title),
         }
 
     def page(self) -> Page:
@@ -190,33 +204,47 @@ class FrameReport(Report):
             heading.append(f"Held at zero: {', '.join(self.silenced)}.")
         measured, decimals = [*self.models, *self.baselines.values()], paper_results.DECIMALS[protocol.name]
         theirs = [dataclasses.replace(x, decimals=decimals.get(x.name, x.decimals)) for x in self.metrics]
-        if protocol.by_horizon:
+        if protocol.by_horizon and self._in_units:
+            tables = [self._by_lead_time(metric, measured) for metric in self.shown]
+        elif protocol.by_horizon:
             heading.append(f"Each entry is {' / '.join(map(str, self.metrics))}.")
             means = ([x.format(each.horizon_mean[x.name]) for x in self.metrics] for each in measured)
             ours = [*_horizon_table(measured, self.metrics), ["Mean", *map(" / ".join, means)]]
             tables = [ours, _horizon_table(self.paper, theirs)]
         else:
-            table = score_table("", [(each.name, each.values) for each in measured], self.metrics)
+            table = score_table("", [(each.name, each.values) for each in measured], self.shown)
             table[0] += ["MSE / copy", "Parameters"]
             for row, each in zip(table[1:], measured, strict=True):
                 row.append(f"{each.mse / self.copy_last.mse:.2f}" if self.copy_last.mse else "-")
                 row.append(f"{self.parameters[each.name]:,}" if each.name in self.parameters else "-")
             paper = score_table("", [(each.name, each.values) for each in self.paper], theirs)
             tables = [table + [[*row, "-", "-"] for row in paper[1:]]]
-        formulas = [f"{each}: {each.formula}." for each in self.metrics if each.formula]
+        formulas = [f"{each}: {each.formula}." for each in self.shown if each.formula]
         if self.recordings >= FEWEST_RECORDINGS:
-            tables.append([[f"Minus {self.model.name}", *map(str, self.metrics)]])
+            tables.append([[f"Minus {self.model.name}", *map(str, self.shown)]])
             for name, gaps in self.differences.items():
-                tables[-1].append([name, *(_with_interval(each, gaps[each.name]) for each in self.metrics)])
+                tables[-1].append([name, *(_with_interval(each, gaps[each.name]) for each in self.shown)])
             formulas.append(
                 "Differences are of means over the horizon, with 95% intervals from resampling the "
                 f"{self.recordings:,} recordings."
             )
         return Page(heading, tables, formulas + [f"Note: {line}" for line in self.notes])
 
+    @property
+    def _in_units(self) -> bool:
+        return self.format.in_units or self.shown != self.metrics
+
+    def _by_lead_time(self, metric: Metric, columns: Sequence[Scores]) -> Table:
+        """One metric, with a row for each lead time and a column for each predictor."""
+        table = [[str(metric), *(each.name for each in columns)]]
+        for ahead in range(1, self.protocol.horizon + 1):
+            cells = (metric.format(each.values[metric.name][ahead - 1]) for each in columns)
+            table.append([lead_time(ahead, self.format), *cells])
+        return [*table, ["Mean", *(metric.format(each.horizon_mean[metric.name]) for each in columns)]]
+
     def _footage(self) -> str:
-        rate = f"{self.format.fps:.4g} fps" if self.format.fps else "an unstated frame rate"
-        return f"{self.data}, {self.format.height}x{self.format.width}x{self.format.channels} at {rate}"
+        pace = rate(self.format.fps) if self.format.fps else "an unstated frame rate"
+        return f"{self.data}, {self.format.height}x{self.format.width}x{self.format.channels} at {pace}"
 
 
 def _horizon_table(columns: Sequence[Scores], metrics: Sequence[Metric]) -> Table:

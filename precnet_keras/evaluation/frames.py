@@ -13,6 +13,8 @@ from precnet_keras.backend import policy
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.loading import Data, too_few_frames
+from precnet_keras.data_utils.missing import ever_measured
+from precnet_keras.data_utils.normalization import overshoot
 from precnet_keras.data_utils.sequences import clip_starts
 from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import FrameFormat
@@ -23,8 +25,19 @@ from precnet_keras.evaluation.frame_report import RESERVED_NAMES, FrameReport, S
 from precnet_keras.evaluation.predictors import Predictor, Scorables, as_predictors, models_of
 from precnet_keras.evaluation.protocols import SEEN, Protocol
 from precnet_keras.evaluation.report import Accumulator, Rows, middles
+from precnet_keras.inference.headroom import for_data
 from precnet_keras.inference.stream import require_room
-from precnet_keras.metrics import FRAME_METRICS, PSNR_CAP, Metric, as_metric, ms_ssim_scales
+from precnet_keras.metrics import (
+    FRAME_METRICS,
+    FSS_WINDOW,
+    PSNR_CAP,
+    Metric,
+    as_metric,
+    errors_in_units,
+    ms_ssim_scales,
+    threshold_metrics,
+)
+from precnet_keras.visualization.colours import Palette
 from precnet_keras.visualization.layouts import Sample
 
 _MOST_THREADS = 8
@@ -39,7 +52,9 @@ def evaluate(
     seen: int = SEEN,
     horizon: int | None = None,
     overlap: bool = False,
-    metrics: str | Metric | Sequence[Any] = _PAPER_METRICS,
+    metrics: str | Metric | Sequence[Any] | None = None,
+    thresholds: float | Sequence[float] = (),
+    window: int = FSS_WINDOW,
     silence: str | Sequence[str] = (),
     **reading: Any,
 ) -> FrameReport:
@@ -54,12 +69,19 @@ def evaluate(
         protocol: After `seen` frames, `next-frame` scores the next one and `multi-frame` each of the next 15.
         horizon: For `multi-frame`, another number than 15.
         overlap: Start a clip at every frame. The paper's clips do not overlap.
-        metrics: Names, such as `lpips`, or `Metric`s. MSE is always scored, since the notes rest on it.
+        metrics: Names, such as `lpips`, or `Metric`s. MSE is always scored, since the notes rest on it. By
+            default PSNR and SSIM are too, and for measurements RMSE and MAE, which are then in their units.
+        thresholds: Values in the data's units, at each of which CSI and FSS are scored too.
+        window: The side of the windows of FSS, in pixels.
         silence: Units to hold at zero in each of our models.
         **reading: `size` and `fps` replace those that the first model was trained on, for raw footage.
-            `axes` and `variable` say how to read an array.
+            `axes`, `variable`, `missing`, `data_units` and `interval` are as for `open_data`.
     """
-    plan, chosen = Protocol.named(protocol, horizon, overlap, seen), _chosen_metrics(metrics)
+    plan = Protocol.named(protocol, horizon, overlap, seen)
+    chosen, levels = (
+        _chosen_metrics(_PAPER_METRICS if metrics is None else metrics),
+        _levels(thresholds, window),
+    )
     silenced = (silence,) if isinstance(silence, str) else tuple(silence)
     predictors = as_predictors(models, [each.name for each in FRAME_BASELINES], silenced)
     ours = models_of(predictors)
@@ -67,7 +89,14 @@ def evaluate(
         raise InputError("Only this package's models have units to silence, and none is being scored.")
     if reading.get("size"):
         _require_room(predictors, seen + 1, *reading["size"])
-    with checks.open_test_data(data, ours, channels=_channels(predictors), **reading) as frames:
+    others = any(each.channels for each in predictors if each.name not in ours)
+    reading |= {"channels": _channels(predictors), "own_channels": not others}
+    with checks.open_test_data(data, ours, **reading) as frames:
+        users = any(each not in FRAME_METRICS.values() for each in chosen)
+        chosen, shown = _for_data(chosen, metrics is None, levels, window, frames)
+        for each in predictors:
+            if each.name in ours:
+                each.model = for_data(each.model, frames.format, frames.span)
         spare = max(each.stop - each.start for each in frames.recordings) - seen
         if spare < plan.horizon:
             cure = f"A horizon of {spare} would fit." if spare > 0 else ""
@@ -78,12 +107,16 @@ def evaluate(
         homes = (frames.recordings[number] for number in numbers)
         places = {start: (x.name, start - x.start) for start, x in zip(starts.tolist(), homes, strict=True)}
         trained, notes = checks.audit(frames, ours, plan.length)
-        per_clip, samples = _score(frames, places, plan, predictors, chosen)
-    everyone = [_averaged(name, each, chosen, plan) for name, each in per_clip.items()]
+        per_clip, scored, samples = _score(frames, places, plan, predictors, chosen, users)
+    if not scored.any():
+        raise InputError(f"No clip of {frames.name} has a pixel that was measured both before and after.")
+    if not scored.all():
+        notes.append(f"Left out for having no measured pixel: {np.sum(~scored):,} of {scored.size:,} frames.")
+    everyone = [_averaged(name, each, scored, chosen, plan) for name, each in per_clip.items()]
     *scores, copy_last, flow, constant = everyone
     notes += [line for each in predictors for line in each.notes]
     notes += _notes_on_models(scores, copy_last, constant)
-    notes += _notes_on_metrics(everyone, chosen, frames.format, len(starts) * plan.horizon)
+    notes += _notes_on_metrics(everyone, shown, frames.format, len(starts) * plan.horizon)
     if (recordings := len(set(numbers))) < bootstrap.FEWEST_RECORDINGS:
         notes.append(
             f"There are no intervals: they need {bootstrap.FEWEST_RECORDINGS} recordings or more, and these "
@@ -99,13 +132,15 @@ def evaluate(
         format=frames.format,
         protocol=plan,
         metrics=chosen,
+        shown=shown,
+        palette=Palette.of(frames.format, frames.span),
         clips=len(starts),
         recordings=recordings,
         models=tuple(scores),
         copy_last=copy_last,
         flow=flow,
         constant=constant,
-        differences=bootstrap.differences(per_clip, chosen, numbers),
+        differences=bootstrap.differences(per_clip, chosen, numbers, scored),
         per_clip=per_clip,
         places=list(places.values()),
         parameters={each.name: each.model.count_params() for each in predictors if each.model is not None},
@@ -128,6 +163,30 @@ def _chosen_metrics(asked: Any) -> tuple[Metric, ...]:
     return (*chosen.values(),) if "mse" in chosen else (FRAME_METRICS["mse"], *chosen.values())
 
 
+def _levels(thresholds: float | Sequence[float], window: int) -> list[float]:
+    levels = list({f"{level:g}": level for level in np.ravel(thresholds).astype(float).tolist()}.values())
+    if not np.isfinite(levels).all() or window < 1:
+        raise InputError(
+            f"Thresholds must be finite and the window 1 or more, but got {levels} and {window}."
+        )
+    return levels
+
+
+def _for_data(
+    chosen: tuple[Metric, ...], by_default: bool, levels: list[float], window: int, frames: FrameSet
+) -> tuple[tuple[Metric, ...], tuple[Metric, ...]]:
+    """The metrics to score on this data, and those of them that tables and plots show."""
+    if not (frames.format.in_units or levels):
+        return chosen, chosen
+    errors = {x.name: x for x in errors_in_units(frames.format.units, frames.format.scale)}
+    added = [x for level in levels for x in threshold_metrics(level, window, frames.format, frames.dtype)]
+    if by_default:
+        return (*chosen, *errors.values(), *added), (*errors.values(), *added)
+    asked = [errors.get(x.name, x) if x in FRAME_METRICS.values() else x for x in chosen]
+    everything = _chosen_metrics([*asked, *added])
+    return everything, everything
+
+
 def _channels(predictors: Sequence[Predictor]) -> int | None:
     channels = {each.name: each.channels for each in predictors if each.channels}
     if len(set(channels.values())) > 1:
@@ -145,6 +204,11 @@ def _require_room(predictors: Sequence[Predictor], length: int, height: int, wid
     require_memory(needed, f"Scoring {length:,} frames of {height}x{width}", "Use fewer or smaller frames.")
 
 
+def _is_bounded(frames: FrameSet) -> bool:
+    """Whether values outside [0, 1] are mistakes, as they are in pictures."""
+    return not (frames.format.in_units or overshoot(frames.span, frames.format.scale, frames.format.offset))
+
+
 def _forecasts(
     frames: FrameSet, starts: list[int], plan: Protocol, predictors: Sequence[Predictor]
 ) -> Iterator[tuple[int, np.ndarray, dict[str, np.ndarray]]]:
@@ -155,7 +219,8 @@ def _forecasts(
     size = min(sizes, default=1)
     for first in range(0, len(starts), size):
         clips = np.stack([frames.read(start, start + plan.length) for start in starts[first : first + size]])
-        results = {each.name: each.forecast(clips[:, : plan.seen], plan.horizon) for each in predictors}
+        seen = clips[:, : plan.seen]
+        results = {each.name: each.forecast(seen, plan.horizon, _is_bounded(frames)) for each in predictors}
         for at, clip in enumerate(clips):
             yield starts[first + at], clip, {name: each[at] for name, each in results.items()}
 
@@ -166,27 +231,38 @@ def _score(
     plan: Protocol,
     predictors: Sequence[Predictor],
     metrics: Sequence[Metric],
-) -> tuple[Rows, list[Sample]]:
-    """Each predictor's and metric's scores as (clips, horizon), and a few evenly spread clips to show.
+    one_thread: bool,
+) -> tuple[Rows, np.ndarray, list[Sample]]:
+    """Each predictor's and metric's scores as (clips, horizon), which frames count, and a few clips to show.
+
+    A pixel counts if it was measured, and also was in some frame that the predictors saw.
 
     Baselines and metrics run in threads while the models work on the next clip. Scores are gathered in order,
-    so the number of threads never changes a result.
+    so the number of threads never changes a result. A user's metric may need `one_thread`.
     """
-    starts = list(places)
+    starts, bounded = list(places), _is_bounded(frames)
     pictured = {starts[at] for at in middles(len(starts), 2 if plan.by_horizon else 5)}
-    accumulator, samples = Accumulator(), {}
+    accumulator, samples, scored = Accumulator(), {}, {}
 
     def work(start: int, clip: np.ndarray, forecasts: dict[str, np.ndarray]) -> Rows:
         seen, actual = clip[: plan.seen], clip[plan.seen :]
-        forecasts |= {each.name: each.forecast(seen[None], plan.horizon)[0] for each in FRAME_BASELINES}
+        forecasts |= {x.name: x.forecast(seen[None], plan.horizon, bounded)[0] for x in FRAME_BASELINES}
+        covered = ever_measured(seen)
+        forecasts = {name: np.where(covered, each, np.nan) for name, each in forecasts.items()}
         if start in pictured:
             (recording, first), steps = places[start], plan.pictured - 1
             estimates = {name: each[steps] for name, each in forecasts.items()}
             label = f"{recording}, {first + plan.seen}"
             samples[start] = Sample(label, seen[-1].copy(), actual[steps], estimates)
-        return {name: {x.name: measure(x, each, actual) for x in metrics} for name, each in forecasts.items()}
+        counts = covered & ~np.isnan(actual)
+        scored[start] = counts.any(axis=(1, 2, 3))
+        return {
+            name: {x.name: measure(x, counts, each, actual) for x in metrics}
+            for name, each in forecasts.items()
+        }
 
-    def measure(metric: Metric, *pair: np.ndarray) -> np.ndarray:
+    def measure(metric: Metric, counts: np.ndarray, *pair: np.ndarray) -> np.ndarray:
+        pair = pair if counts.all() else tuple(np.where(counts, each, np.nan) for each in pair)
         clips = map(frames.format.from_network, pair) if metric.source_units else pair
         return np.array(list(map(metric.measure, *clips)))
 
@@ -195,9 +271,7 @@ def _score(
             for row in pending.popleft().result().items():
                 accumulator.add(*row)
 
-    # A user's metric may not be safe to run in several threads at once.
-    built_in = all(metric in FRAME_METRICS.values() for metric in metrics)
-    threads = min(psutil.cpu_count() or 1, _MOST_THREADS) if built_in else 1
+    threads = 1 if one_thread else min(psutil.cpu_count() or 1, _MOST_THREADS)
     pending: deque[Future[Rows]] = deque()
     clips = _forecasts(frames, starts, plan, predictors)
     with (
@@ -208,13 +282,18 @@ def _score(
             pending.append(pool.submit(work, *job))
             gather(threads)
         gather(0)
-    return accumulator.arrays(), [samples[start] for start in sorted(samples)]
+    return (
+        accumulator.arrays(),
+        np.array([scored[start] for start in starts]),
+        [samples[start] for start in sorted(samples)],
+    )
 
 
 def _averaged(
-    name: str, per_clip: dict[str, np.ndarray], metrics: Sequence[Metric], plan: Protocol
+    name: str, per_clip: dict[str, np.ndarray], scored: np.ndarray, metrics: Sequence[Metric], plan: Protocol
 ) -> Scores:
-    scores = {x.name: x.summarize(per_clip[x.name].sum(axis=0), len(per_clip[x.name])) for x in metrics}
+    sums = {x.name: bootstrap.only_scored(per_clip[x.name], scored).sum(axis=0) for x in metrics}
+    scores = {x.name: x.summarize(sums[x.name], scored.sum(axis=0)) for x in metrics}
     values = {key: list(map(known, x)) if plan.by_horizon else known(x[0]) for key, x in scores.items()}
     capped = int((per_clip["psnr"] >= PSNR_CAP).sum()) if FRAME_METRICS["psnr"] in metrics else 0
     return Scores(name, values, {key: known(x.mean()) for key, x in scores.items()}, capped)
@@ -247,5 +326,5 @@ def _notes_on_metrics(
                 "with figures from frames of 161 pixels a side or more."
             )
     for each in everyone:
-        if each.psnr_capped:
+        if each.psnr_capped and FRAME_METRICS["psnr"] in metrics:
             yield f"{each.name}: PSNR is at its cap for {each.psnr_capped:,} of {frames:,} frames."

@@ -15,6 +15,7 @@ import numpy as np
 from precnet_keras.checkpoints import as_frame_model, first_network, load_model, read_keras
 from precnet_keras.data_utils.io import user_code
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.missing import ever_measured, gaps_filled
 from precnet_keras.depth import DepthStream
 from precnet_keras.inference.probing import list_units
 from precnet_keras.inference.stream import Units, forecast
@@ -26,6 +27,8 @@ Scorable = Model | Callable[..., Any]
 Scorables = Scorable | Sequence[Scorable] | Mapping[str, Scorable]
 Read = Callable[[int], np.ndarray]
 """Gives a frame of one recording by its number, as floats in [0, 1]."""
+
+_MOST_GROWTH = 10
 
 
 class Predictor:
@@ -44,11 +47,15 @@ class Predictor:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name, self._function = name, function
 
-    def forecast(self, seen: np.ndarray, steps: int) -> np.ndarray:
-        """The frames that follow, in [0, 1]: (batch, seen, H, W, C) -> (batch, steps, H, W, C)."""
-        return self._frames(self._function(seen.copy(), steps), seen, steps)
+    def forecast(self, seen: np.ndarray, steps: int, bounded: bool = True) -> np.ndarray:
+        """The frames that follow: (batch, seen, H, W, C) -> (batch, steps, H, W, C).
 
-    def _frames(self, result: Any, seen: np.ndarray, steps: int | None = None) -> np.ndarray:
+        Args:
+            bounded: Whether the frames are pictures, which are clipped to [0, 1].
+        """
+        return self._frames(self._function(seen.copy(), steps), seen, bounded, steps)
+
+    def _frames(self, result: Any, seen: np.ndarray, bounded: bool, steps: int | None = None) -> np.ndarray:
         """A result as new float32 frames with a time axis, unless it is not a forecast of `steps` frames."""
         given = np.asarray(None if isinstance(result, Mapping | tuple) else result)
         frames = given[:, None] if given.ndim == 4 else given
@@ -63,13 +70,17 @@ class Predictor:
         if frames.dtype != np.uint8 and "float" not in frames.dtype.name:
             raise InputError(f"{self.name} must return floats in [0, 1], or uint8, but gave {frames.dtype}.")
         frames = frames.astype(np.float32) / (255 if frames.dtype == np.uint8 else 1)
-        low, high = require_finite(frames, self.name).min(), frames.max()
+        known = require_finite(frames[np.broadcast_to(ever_measured(seen), wanted)], self.name)
+        low, high = known.min(initial=1), known.max(initial=0)
         least, most = accepted_range(1.0)
+        if not bounded:  # A forecast in the data's own units would lie further out than this.
+            most = _MOST_GROWTH * np.nanmax(seen, initial=1)
+            least = -most
         if low < least or high > most:
             raise InputError(
                 f"{self.name} must return frames in [0, 1], but gave {low:g} to {high:g}. Scale or clip them."
             )
-        return frames.clip(0, 1)
+        return frames.clip(0, 1) if bounded else frames
 
     def depths(self, read: Read, wanted: Sequence[int], units: Sequence[str] = ()) -> Iterator[Units]:
         """For each `wanted` frame, in rising order, its `depth` and any of these `units` that there are."""
@@ -89,7 +100,8 @@ class Predictor:
 class KerasPredictor(Predictor):
     """Any Keras model from the frames seen to the next frame, or to several.
 
-    To go further than it does, its predictions join the frames seen, and the oldest drop out.
+    To go further than it does, its predictions join the frames seen, and the oldest drop out. Missing
+    values are filled in for it, since one NaN would spread through its whole output.
     """
 
     def __init__(self, name: str, model: keras.Model) -> None:
@@ -99,10 +111,10 @@ class KerasPredictor(Predictor):
             raise InputError(f"{name} takes {len(self._inputs)} inputs, but is given only frames.")
         self.channels = self._inputs[0].shape[-1] if self._inputs else None
 
-    def forecast(self, seen: np.ndarray, steps: int) -> np.ndarray:
-        frames, length = seen, seen.shape[1]
+    def forecast(self, seen: np.ndarray, steps: int, bounded: bool = True) -> np.ndarray:
+        frames, length = np.stack(list(map(gaps_filled, seen))), seen.shape[1]
         while frames.shape[1] < length + steps:
-            more = self._frames(self._run(frames[:, -length:].copy()), seen)
+            more = self._frames(self._run(frames[:, -length:].copy()), seen, bounded)
             if more.shape[1] == length > 1:
                 self.notes = [
                     f"{self.name} returns as many frames as it sees, and they are scored as the frames that "
@@ -133,8 +145,10 @@ class ModelPredictor(Predictor):
         for unit in set(silence) - set(list_units(model)):
             raise InputError(f"{name} has no unit {unit!r}. Its units are: {', '.join(list_units(model))}.")
 
-    def forecast(self, seen: np.ndarray, steps: int) -> np.ndarray:
-        return require_finite(forecast(self.model, seen, steps, self._clamp), self.name)
+    def forecast(self, seen: np.ndarray, steps: int, bounded: bool = True) -> np.ndarray:
+        frames = forecast(self.model, seen, steps, self._clamp)
+        require_finite(frames[np.broadcast_to(ever_measured(seen), frames.shape)], self.name)
+        return frames
 
     def depths(self, read: Read, wanted: Sequence[int], units: Sequence[str] = ()) -> Iterator[Units]:
         stream = DepthStream(

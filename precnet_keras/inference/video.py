@@ -11,16 +11,18 @@ import numpy as np
 from precnet_keras.checkpoints import load_model
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import frame_bar, note
-from precnet_keras.data_utils.loading import Data, name_of, read_footage, select_recordings
+from precnet_keras.data_utils.loading import Data, name_of, open_footage, select_recordings
 from precnet_keras.data_utils.preprocessing import DEFAULT_FPS
 from precnet_keras.data_utils.transforms import check_channels, resize, with_channels
 from precnet_keras.data_utils.types import Frame
+from precnet_keras.inference.headroom import for_data
 from precnet_keras.inference.stream import Units, UnitStream, require_room
 from precnet_keras.models.predictive import PredictiveModel
 
 Model = PredictiveModel | str | os.PathLike[str]
 _WARM_UP = 10  # frames that a model sees before the first one asked for, so that it has settled
 _MOST_STEPS = 10_000
+_TIME_LAPSE_FPS = 5.0
 
 
 def as_model(model: Model) -> PredictiveModel:
@@ -51,8 +53,11 @@ class PredictedFrame(NamedTuple):
     """A model's units for one frame of a recording.
 
     Attributes:
-        frame, actual: The true frame as it was read, and in [0, 1]. None once the recording has ended.
+        frame, actual: The true frame as it was read, and as the network takes it. None once the recording
+            has ended.
         ahead: How far into the forecast this is, or 0 while the model is still being shown frames.
+        blank: Whether it was predicted before the model had seen any frame.
+        covered: Where any frame so far has had a value, or None if that is everywhere.
     """
 
     recording: str
@@ -60,6 +65,8 @@ class PredictedFrame(NamedTuple):
     actual: np.ndarray | None
     units: Units
     ahead: int = 0
+    blank: bool = False
+    covered: np.ndarray | None = None
 
 
 class Video:
@@ -69,6 +76,11 @@ class Video:
         recording: The name of one of several recordings. By default the first, or with `every` all of them.
         stretch: Stretch each frame to the size that the model was trained on, after it has been read.
         **reading: For `read_footage`.
+
+    Attributes:
+        model: The model to run, which has headroom if the footage needs it.
+        span: The footage's lowest and highest value.
+        sources: What each of the `clips` is read from.
     """
 
     def __init__(
@@ -81,16 +93,21 @@ class Video:
         stretch: bool = False,
         **reading: Any,
     ) -> None:
-        self.model, self.name, self._stretch = model, name_of(source), stretch
-        if reading.get("size") and not stretch:
+        self.name, self._stretch = name_of(source), stretch
+        if reading.get("size") and not (stretch or model.network.cell.moves_pixels):
             require_room(model.network.cell, 1, *reading["size"])
         wanted: dict[str, Any] = {"like": model.frame_format, "channels": model.network.cell.channels}
-        self.frame_format, clips = read_footage(source, **wanted | reading)
-        self.clips = select_recordings(list(clips), recording, self.name, every)
+        self.frame_format, found, self.span, sources = open_footage(source, **wanted | reading)
+        self.model, clips = for_data(model, self.frame_format, self.span), list(found)
+        self.clips = select_recordings(clips, recording, self.name, every)
+        chosen = set(map(id, self.clips))
+        self.sources = [each for each, clip in zip(sources, clips, strict=True) if id(clip) in chosen]
 
     def play_fps(self) -> float:
         """The frame rate for a movie of this footage."""
         rates = list(dict.fromkeys(clip.fps for clip in self.clips if clip.fps))
+        if rates and self.frame_format.measured and rates[0] < 1:  # Nobody watches weather in real time.
+            return _TIME_LAPSE_FPS
         if not rates:
             note(f"{self.name} states no frame rate, so it plays at {DEFAULT_FPS:g} fps.")
         elif max(rates) > 1.05 * min(rates):
@@ -134,14 +151,25 @@ class Video:
         else:
             return
         stream.reset()
-        for frame in before:
-            stream.step(self._pixels(frame))
-        for frame in itertools.islice(itertools.chain([first], frames), count):
+        blank, covered = (
+            not before,
+            np.zeros(first.pixels.shape, bool) if first.pixels.dtype.kind == "f" else None,
+        )
+        warm_up = (before.popleft() for _ in range(len(before)))
+        for frame in itertools.chain(warm_up, itertools.islice(itertools.chain([first], frames), count)):
             actual = self._pixels(frame)
-            yield PredictedFrame(name, frame, actual, stream.step(actual))
+            if covered is not None:
+                covered = covered | ~np.isnan(frame.pixels)
+                covered = None if covered.all() else covered
+            units = stream.step(actual)
+            if frame.index >= start:
+                yield PredictedFrame(name, frame, actual, units, 0, blank, covered)
+                blank = False
         for ahead, units in zip(range(1, steps + 1), stream.extrapolate(), strict=False):
             unseen = next(frames, None)
-            yield PredictedFrame(name, unseen, self._pixels(unseen) if unseen else None, units, ahead)
+            yield PredictedFrame(
+                name, unseen, self._pixels(unseen) if unseen else None, units, ahead, False, covered
+            )
 
     def _pixels(self, frame: Frame) -> np.ndarray:
         pixels = self.frame_format.to_network(frame.pixels)

@@ -167,7 +167,7 @@ class PredictiveModel(keras.Model):
     def accepted_range(self) -> Range:
         """The floats that it takes. Anything but 8-bit pictures may exceed the range of its training."""
         trained = self.frame_format
-        pictures = trained is None or (trained.scale, trained.offset) == (255, 0)
+        pictures = trained is None or (trained.scale == 255 and not trained.measured)
         return accepted_range(self.network.cell.pixel_max) if pictures else MEASUREMENTS
 
     @property
@@ -193,7 +193,7 @@ class PredictiveModel(keras.Model):
         self.frame_format = dataclasses.replace(
             frames.format,
             channels=self.network.cell.channels,
-            fps=frames.format.fps or known.fps,
+            fps=frames.format.fps or (known.fps if known.measured == frames.format.measured else None),
             fit="stretch" if stretch or known.fit == "stretch" else frames.format.fit,
         )
         self.trained_on = tuple(dict.fromkeys([*self.trained_on, *map(frames.fingerprint, recordings)]))

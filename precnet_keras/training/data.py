@@ -14,6 +14,7 @@ from keras import tree
 
 from precnet_keras.data_utils.io import remote
 from precnet_keras.data_utils.loading import Data, find_set, open_data, too_few_frames
+from precnet_keras.data_utils.readers.arrays import ArrayOptions
 from precnet_keras.data_utils.sequences import clip_starts
 from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import FrameFormat, Recording
@@ -27,6 +28,8 @@ _HELD_OUT = 0.1
 _RECORDINGS_HASHED = 64
 _ORDER, _AUGMENTATION = 0, 1  # they keep the two streams of random numbers apart
 _GAMMA = 2.2
+_CROP_TRIES, _LEAST_MEASURED = 8, 0.25  # a crop with less than this share measured is drawn again
+_DESCRIBING = [field.name for field in dataclasses.fields(ArrayOptions)]
 _CURE = "Pass a smaller --clip-length, or give more footage."
 
 
@@ -47,11 +50,11 @@ class Split(NamedTuple):
         digest.update(np.array([(each.start, each.stop) for each in self.stretches], "<i8").tobytes())
         for each in self.recordings[:: math.ceil(len(self.recordings) / _RECORDINGS_HASHED)]:
             digest.update(self.frames.fingerprint(each).encode())
-        return {
-            "frames": self.frame_count(),
-            "hash": digest.hexdigest(),
-            **dataclasses.asdict(self.frames.format),
+        shown = self.frames.format
+        compared = {
+            each.name: getattr(shown, each.name) for each in dataclasses.fields(shown) if each.compare
         }
+        return {"frames": self.frame_count(), "hash": digest.hexdigest(), **compared}
 
     def example(self, start: int, length: int, heads: Sequence[Head]) -> Example:
         """The clip that begins at frame `start`, with its targets."""
@@ -76,7 +79,7 @@ def open_splits(
         val = beside
     if val is None:
         return _hold_out(training, clip_length)
-    reading: dict[str, Any] = {key: options.get(key) for key in ("axes", "variable")}
+    reading: dict[str, Any] = {key: options.get(key) for key in _DESCRIBING}
     return training, _whole(
         stack.enter_context(open_data(val, prefer=("val",), like=frames.format, **reading)), clip_length
     )
@@ -120,6 +123,10 @@ class Batches:
     Clips are numbered through the whole run, and a clip's number seeds its crop, flip and exposure. So any
     share of any step can be read alone, by any thread or worker, and resuming needs no saved state.
 
+    Where the recipe flips, pictures are mirrored left to right. A map of measurements has no up, so it is
+    mirrored top to bottom too. Measurements of several channels may be the components of a vector, which a
+    mirror would falsify, so they are never flipped. The exposure of measurements is never changed.
+
     Attributes:
         frame_size: (height, width) after cropping.
     """
@@ -131,6 +138,21 @@ class Batches:
         self.frame_size = whole[0] if any(head.needs_whole_height for head in heads) else height, width
         self._starts = clip_starts(split.stretches, recipe.clip_length)
         self._order = functools.lru_cache(maxsize=2)(self._shuffled)
+        self._measured = split.frames.format.measured
+        is_map = self._measured and split.frames.stored_channels == 1 and not heads
+        self._flips_columns = recipe.flip and (is_map or bool(heads) or not self._measured)
+        self._flips_rows = recipe.flip and is_map
+        self._exposure = None if self._measured else recipe.exposure
+
+    def augmentation(self) -> str:
+        """A sentence that says how the clips are varied."""
+        changes = ["random crops of {}x{}".format(*self.frame_size)] if self.frame_size != self._whole else []
+        if self._flips_columns:
+            changes.append(f"mirroring left to right{' and top to bottom' if self._flips_rows else ''}")
+        if self._exposure:
+            changes.append(f"exposure within \N{PLUS-MINUS SIGN}{self._exposure:g} stops")
+        kept = " These are measurements, so their exposure never changes." if self._measured else ""
+        return f"Augmentation: {'; '.join(changes) or 'none'}.{kept}"
 
     def read(self, step: int, share: int = 0, shares: int = 1) -> Example:
         """One of `shares` equal parts of the batch of `step`."""
@@ -143,13 +165,20 @@ class Batches:
         example = self.split.example(int(self._order(lap)[place]), self.recipe.clip_length, self.heads)
         random = np.random.default_rng([self.seed, _AUGMENTATION, number])
         height, width = self.frame_size
-        top, left = random.integers(self._whole[0] - height + 1), random.integers(self._whole[1] - width + 1)
-        way = -1 if self.recipe.flip and random.random() < 0.5 else 1
-        example = {
-            key: x[:, top : top + height, left : left + width][:, :, ::way] for key, x in example.items()
-        }
-        if self.recipe.exposure:
-            gain = np.float32(2 ** (random.uniform(-self.recipe.exposure, self.recipe.exposure) / _GAMMA))
+        for _ in range(_CROP_TRIES):
+            top, left = (
+                random.integers(self._whole[0] - height + 1),
+                random.integers(self._whole[1] - width + 1),
+            )
+            window = np.s_[:, top : top + height, left : left + width]
+            if np.isnan(example["clips"][window]).mean() <= 1 - _LEAST_MEASURED:
+                break
+        across, down = (
+            -1 if x and random.random() < 0.5 else 1 for x in (self._flips_columns, self._flips_rows)
+        )
+        example = {key: x[window][:, ::down, ::across] for key, x in example.items()}
+        if self._exposure:
+            gain = np.float32(2 ** (random.uniform(-self._exposure, self._exposure) / _GAMMA))
             example["clips"] = np.minimum(example["clips"] * gain, np.float32(1))
         return example
 

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from precnet_keras.backend import devices
 from precnet_keras.data_utils.loading import Data, name_of
+from precnet_keras.inference.headroom import with_headroom
 from precnet_keras.models.losses import PixelLoss
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.recipes import Recipe
@@ -47,6 +48,9 @@ def train(
     fps: float | None = None,
     axes: str | None = None,
     variable: str | None = None,
+    missing: float | Sequence[float] | None = None,
+    data_units: str | None = None,
+    interval: float | None = None,
     tensorboard: bool = False,
     report: Callable[[str], object] = _say,
     **changes: Any,
@@ -67,7 +71,7 @@ def train(
         seed: Fixes the first weights, the order of the clips, and their crops and flips.
         strategy: `auto`, `one`, `mirrored`, `multi-worker`, `tpu:NAME`, a `tf.distribute.Strategy`, or on
             JAX a `keras.distribution.DataParallel`.
-        size, fps, axes, variable: As for `open_data`.
+        size, fps, axes, variable, missing, data_units, interval: As for `open_data`.
         tensorboard: Also log to `out/tensorboard`.
         report: Gets each line of the run's account of itself.
         **changes: Fields of the recipe to change, such as `batch_size=8`. For a PreludeNet, also
@@ -100,13 +104,15 @@ def train(
 
         if resumed and isinstance(data, str | os.PathLike):  # even if the default size has changed since
             size = size or resumed.frame_size
-        options = {"size": size, "fps": fps, "axes": axes, "variable": variable}
+        options: dict[str, Any] = {"size": size, "fps": fps, "axes": axes, "variable": variable}
+        options |= {"missing": missing, "data_units": data_units, "interval": interval}
         training, validation = open_splits(stack, data, val, chosen.clip_length, request.like, **options)
         with hardware.scope():
             if resumed:
                 model = resumed.model(request, chosen, training.frames.format.channels)
             else:
                 model = config.make_model(request, chosen, training.frames.format.channels)
+                model = with_headroom(model) if training.frames.format.measured else model
                 chosen = config.scale_learning_rate(chosen, model, request.fine_tunes)
         settings = Settings.of(request, model, chosen, training, validation)
         if earlier:

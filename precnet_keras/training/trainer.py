@@ -260,6 +260,7 @@ class Trainer:
             f"learning rates up to {self.recipe.rate:g}. Validation clips: {len(self.validate.starts)}, from "
             f"{split.frame_count():,} frames{held_out}."
         )
+        self.report(self.batches.augmentation())
         if done >= steps:
             self.report(f"{self.folder.name} is already finished, after {steps:,} steps.")
         elif done:

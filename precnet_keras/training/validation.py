@@ -11,6 +11,7 @@ from skimage.transform import resize
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.sequences import clip_starts
 from precnet_keras.layers.activations import Tensor
+from precnet_keras.layers.frames import is_measured
 from precnet_keras.models.heads import Head
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.recipes import Recipe
@@ -18,6 +19,7 @@ from precnet_keras.training.data import Split, stacked
 from precnet_keras.training.hardware import Hardware
 
 _USUAL_PIXELS = 128 * 160
+_WITHIN_A_CLIP = (1, 2, 3, 4)
 
 
 class ClipScores(keras.Model):
@@ -25,6 +27,7 @@ class ClipScores(keras.Model):
 
     The MSEs start at the third frame, the first that motion can predict. For a model that extrapolates they
     cover its forecast, and copying holds the last frame that it saw. Heads are scored on the last frame.
+    Missing pixels count in neither MSE.
     """
 
     def __init__(self, model: PredictiveModel) -> None:
@@ -41,9 +44,16 @@ class ClipScores(keras.Model):
             clips, outputs, head_losses = model.run(example)
         scores = [model.loss_layer.per_clip(clips, outputs) + head_losses]
         first = model.extrap_start_time or min(2, clips.shape[1] - 1)
-        copied = clips[:, first - 1 : first if model.extrap_start_time else -1]
+        last = first if model.extrap_start_time else clips.shape[1] - 1
+        latest = [clips[:, 0]]  # Where a frame is missing, copying holds the last value that was measured.
+        for t in range(1, last):
+            latest.append(ops.where(is_measured(clips[:, t]), clips[:, t], latest[-1]))
+        copied = ops.stack(latest[first - 1 :], axis=1)
+        scored = ops.logical_and(is_measured(clips[:, first:]), is_measured(copied))
+        count = ops.maximum(ops.sum(ops.cast(scored, "float32"), axis=_WITHIN_A_CLIP), 1)
         for guess in (outputs["prediction"][:, first:], copied):
-            scores.append(ops.mean(ops.square(guess - clips[:, first:]), axis=(1, 2, 3, 4)))
+            errors = ops.where(scored, guess - clips[:, first:], 0.0)
+            scores.append(ops.sum(ops.square(errors), axis=_WITHIN_A_CLIP) / count)
         for unit, head in model.heads.items():
             if unit in example:
                 guesses = outputs[unit][:, -1], batch["baselines"][unit]

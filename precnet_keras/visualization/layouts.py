@@ -1,16 +1,19 @@
 """Predictions and depth maps beside the truth, laid out as in the papers' figures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from precnet_keras.data_utils.depth_maps import resize_depth, to_metres, to_stored
 from precnet_keras.data_utils.transforms import resize
 from precnet_keras.metrics import bilinear
-from precnet_keras.visualization.colours import ERROR_LABEL, depth_image, error_image, frame_image
-from precnet_keras.visualization.panels import Panel, compose, strip, with_scale
+from precnet_keras.visualization.colours import ERROR_LABEL, Palette, depth_image, error_image, frame_image
+from precnet_keras.visualization.panels import Panel, compose, strip, with_bars, with_scale
 
+STRIP_SIDE = 480
+"""The longest side of a frame in a strip."""
 _DEPTH_SIDE = 640
 
 
@@ -32,20 +35,36 @@ def comparison(actual: np.ndarray | None, predicted: np.ndarray, ahead: int = 0)
     return [truth, guess, Panel(error_image(actual, predicted), ERROR_LABEL)]
 
 
-def clips_across(samples: Sequence[Sample], title: str) -> np.ndarray:
+def within(frame: np.ndarray, side: int) -> np.ndarray:
+    """A frame, shrunk if need be so that neither of its sides is longer than `side`."""
+    longest = max(frame.shape[:2])
+    if longest <= side:
+        return frame
+    height, width = (max(1, round(each * side / longest)) for each in frame.shape[:2])
+    planes = (
+        Image.fromarray(plane).resize((width, height), Image.Resampling.BOX)
+        for plane in np.moveaxis(frame, -1, 0)
+    )
+    return np.dstack(list(map(np.asarray, planes)))
+
+
+def clips_across(samples: Sequence[Sample], title: str, palette: Palette) -> np.ndarray:
     """The next frame of each sample in a column, above each predictor's guess at it."""
     rows = [("Actual", [each.truth[0] for each in samples])]
     rows += [(name, [each.estimates[name][0] for each in samples]) for name in samples[0].estimates]
-    panels = [(name, [Panel(frame_image(frame)) for frame in frames]) for name, frames in rows]
-    return strip([each.label for each in samples], panels, title)
+    panels = [(name, _small_panels(frames, palette)) for name, frames in rows]
+    return with_bars(strip([each.label for each in samples], panels, title), palette.bars())
 
 
-def time_across(sample: Sample, horizons: Sequence[int]) -> np.ndarray:
-    """The last frame seen and those at `horizons`, above each predictor's forecast."""
-    rows = [("Actual", [Panel(frame_image(frame)) for frame in (sample.frame, *sample.truth)])]
-    for name, frames in sample.estimates.items():
-        rows.append((name, [Panel(None), *(Panel(frame_image(frame)) for frame in frames)]))
-    return strip(["Last seen", *(f"+{horizon}" for horizon in horizons)], rows, sample.label)
+def time_across(sample: Sample, lead_times: Sequence[str], palette: Palette) -> np.ndarray:
+    """The last frame seen and those at `lead_times`, above each predictor's forecast."""
+    rows = [("Actual", _small_panels([sample.frame, *sample.truth], palette))]
+    rows += [(name, [Panel(None), *_small_panels(x, palette)]) for name, x in sample.estimates.items()]
+    return strip(["Last seen", *lead_times], rows, sample.label)
+
+
+def _small_panels(frames: Iterable[np.ndarray], palette: Palette) -> list[Panel]:
+    return [Panel(palette.frame(within(frame, STRIP_SIDE))) for frame in frames]
 
 
 def depth_samples(samples: Sequence[Sample], title: str, width: int) -> np.ndarray:

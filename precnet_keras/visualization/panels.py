@@ -1,15 +1,16 @@
 """Lay out labelled images in a grid, in one typeface and palette."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 from PIL import Image, ImageDraw, ImageFont
 
-from precnet_keras.visualization.colours import DEPTH_RANGE, depth_image
+from precnet_keras.visualization.colours import DEPTH_RANGE, Bar, depth_image, heat_image
 
 BACKGROUND = (24, 24, 28)
 BLANK = (48, 48, 54)
@@ -115,22 +116,41 @@ def strip(
 
 def with_scale(picture: np.ndarray, span: tuple[float, float] = DEPTH_RANGE) -> np.ndarray:
     """An RGB picture with the colour scale of depth below it."""
-    width = picture.shape[1]
-    length = min(width - 2 * _GAP, 640)
+    length, (near, far) = min(picture.shape[1] - 2 * _GAP, 640), span
+    steps = (step * 10.0**power for power in range(-2, 4) for step in (1, 2, 5))
+    ticks = (near, far, *(tick for tick in steps if near < tick < far))
+    labels = {f"{metres:g} m": np.log(metres / near) / np.log(far / near) for metres in ticks}
+    colours = depth_image(np.geomspace(near, far, length)[None], span)
+    return np.concatenate([picture, _bar(colours, labels, picture.shape[1])])
+
+
+def with_bars(picture: np.ndarray, bars: Sequence[Bar]) -> np.ndarray:
+    """An RGB picture with each of these colour scales below it."""
+    width, parts = picture.shape[1], [picture]
+    names = min(max((text_width(bar.label) for bar in bars), default=0), width // 3)
+    for label, colours, low, high in bars:
+        ticks = (
+            tick for tick in MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= tick <= high
+        )
+        labels = {f"{tick + 0:g}": (tick - low) / (high - low) for tick in ticks}
+        ramp = heat_image(np.linspace(0, 1, min(width - names - 3 * _GAP, 480))[None], 0, 1, colours)
+        parts.append(_bar(ramp, labels, width, label))
+    return np.concatenate(parts)
+
+
+def _bar(colours: np.ndarray, ticks: Mapping[str, float], width: int, name: str = "") -> np.ndarray:
+    """One row of `colours` as a bar, with as many of the labelled `ticks`, from 0 to 1, as have room."""
+    length = colours.shape[1]
     canvas = Image.new("RGB", (width, _SCALE_HEIGHT + LINE_HEIGHT + 4), BACKGROUND)
-    bar = depth_image(np.tile(np.geomspace(*span, length), (_SCALE_HEIGHT, 1)), span)
-    canvas.paste(Image.fromarray(bar), (_GAP, 0))
+    canvas.paste(Image.fromarray(colours.repeat(_SCALE_HEIGHT, axis=0)), (_GAP, 0))
     draw = ImageDraw.Draw(canvas)
-    near, far = span
-    ticks = [step * 10.0**power for power in range(-2, 4) for step in (1, 2, 5)]
+    write(draw, name, length + 2 * _GAP, (_SCALE_HEIGHT - LINE_HEIGHT) // 2 + 1, width - length - 3 * _GAP)
     taken: list[tuple[int, int]] = []
-    for metres in (near, far, *(tick for tick in ticks if near < tick < far)):
-        label = f"{metres:g} m"
-        at = _GAP + round((length - 1) * np.log(metres / near) / np.log(far / near))
-        size = text_width(label)
+    for label, place in ticks.items():
+        at, size = _GAP + round((length - 1) * place), text_width(label)
         left = min(max(at - size // 2, _GAP), _GAP + length - size)
         if all(left > end + _GAP or left + size + _GAP < start for start, end in taken):
             taken.append((left, left + size))
             draw.line((at, _SCALE_HEIGHT, at, _SCALE_HEIGHT + 3), TEXT)
             write(draw, label, left, _SCALE_HEIGHT + 2, size)
-    return np.concatenate([picture, np.asarray(canvas)])
+    return np.asarray(canvas)

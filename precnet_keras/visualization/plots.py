@@ -49,7 +49,7 @@ def line_plots(
         axes.set_xlabel(x_label)
         axes.set_ylabel(printable(plot.y_label), parse_math=False)
         axes.set_title(printable(plot.title), parse_math=False)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
         axes.grid(alpha=0.3)
     if trained:
         grid[0, 0].set_ylim(bottom=0)

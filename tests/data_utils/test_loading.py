@@ -77,7 +77,9 @@ def seen(request, tmp_path):
         (noise(4, 8, 12, 1), 4095, 0, UNIT, "8-bit"),
         (UNIT, 255, 0, UNIT, "0 to 1 stands for"),
         (noise(4, 8, 12, 1, dtype="u2") * 257, 255, 0, UNIT, "0 to 65535 stands for"),
-        (UNIT * 110, 100, 0, np.minimum(UNIT * 1.1, 1), "clipped"),
+        (UNIT * 110, 100, 0, UNIT * 1.1, "are kept"),
+        (UNIT * 900, 100, 0, UNIT * 9, "are kept"),
+        (UNIT * 60, 255, 0, UNIT, "0 to 60 stands for"),
     ],
 )
 def test_units_under_a_model(seen, values, scale, offset, expected, told):

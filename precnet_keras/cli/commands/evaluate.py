@@ -15,7 +15,8 @@ from precnet_keras.cli import apps, options, reports
 from precnet_keras.data_utils.io.atomic import staged
 from precnet_keras.data_utils.io.errors import InputError
 
-_FOR_FRAMES = ("seen", "metrics", "horizon", "overlap", "silence", "size", "fps", "axes", "variable")
+_FOR_FRAMES: tuple[str, ...] = ("seen", "metrics", "horizon", "overlap", "silence", "size", "fps")
+_FOR_FRAMES += ("thresholds", "window", *options.DESCRIBING)
 _FOR_DEPTH = ("crop", "cap", "median_scaling", "skip", "mean_of")
 
 
@@ -40,8 +41,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="of mse, psnr, ssim (the default three), mae, ms_ssim, lpips and lpips_vgg; or FILE.py:NAME",
+        help="of mse, psnr, ssim (the default), rmse, mae, ms_ssim, lpips and lpips_vgg; or FILE.py:NAME",
     )
+    add(
+        "--thresholds",
+        nargs="+",
+        action="extend",
+        type=options.numbers,
+        metavar="X",
+        help="also score CSI and FSS at these values, in the data's units",
+    )
+    add("--window", type=options.count, metavar="N", help="the side of FSS's windows in pixels (default: 9)")
     add("--per-clip", type=Path, metavar="FILE.csv", help="also write the scores of every clip")
     add("--silence", nargs="+", action="extend", metavar="UNIT", help="hold these units at zero")
     add("--size", type=options.size, metavar="HxW", help="for raw footage (default: the first model's)")
@@ -65,6 +75,9 @@ def run(args: argparse.Namespace) -> None:
             [text] if Path(text.rpartition(":")[0]).is_file() else text.split(",") for text in args.metrics
         )
         args.metrics = [name for part in parts for name in part if name]
+    if args.window and not args.thresholds:
+        raise InputError("--window is for the FSS of --thresholds.")
+    args.thresholds = args.thresholds and [level for levels in args.thresholds for level in levels]
     figures = ["multi-frame", "horizon"] if args.protocol == "multi-frame" else [args.protocol]
     apps.start(filter(None, [*reports.figure_paths(args, figures), args.per_clip]), args.data)
     from precnet_keras.evaluation import evaluate

@@ -1,7 +1,7 @@
 """Turn footage into a set of frames for training or scoring.
 
-SOURCE is a video, an animation, a folder of images, a TIFF stack, a .npy, .npz, HDF5 or .seq file, an X_*.hkl
-set, or a folder of any of these. With --dataset, it is a copy of that data set, packed or unpacked.
+SOURCE is a video, an animation, a folder of images, a TIFF stack, a .npy, .npz, HDF5, NetCDF or .seq file, an
+X_*.hkl set, or a folder of any of these. With --dataset, it is a copy of that data set, packed or not.
 """
 
 import argparse
@@ -10,9 +10,9 @@ from pathlib import Path
 from precnet_keras.cli import options
 from precnet_keras.data_utils.datasets import DATASETS, prepare_dataset
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.data_utils.wording import counted, lengths
+from precnet_keras.data_utils.wording import counted, lengths, rate
 
-_FOR_FOOTAGE = ("fps", "source_fps", "channels", "range", "depth", "depth_scale", "axes", "variable")
+_FOR_FOOTAGE = ("fps", "source_fps", "channels", "range", "depth", "depth_scale", *options.DESCRIBING)
 """The options of the user's own footage. Each data set lists its own."""
 
 _SHORTEST_USEFUL = 11
@@ -104,9 +104,12 @@ def _summarise(path: Path) -> None:
             f"in {counted(len(frames.recordings), 'recording')}"
         )
         if kept.fps:
-            line += f" at {kept.fps:.4g} fps"
+            line += f" at {rate(kept.fps)}"
         if (kept.scale, kept.offset) != (255, 0):
-            line += f"; {frames.dtype} values {kept.offset:g} to {kept.offset + kept.scale:g} become 0 to 1"
+            top = f"{kept.offset + kept.scale:g} {kept.units or ''}".rstrip()
+            line += f"; {frames.dtype} values {kept.offset:g} to {top} become 0 to 1"
+        if share := frames.notes.get("missing"):
+            line += f"; {share:.1%} missing" if share >= 0.001 else "; under 0.1% missing"
         if "depth" in frames.extras:
             measured = sum(frames.read_extra("depth", at, at + 1).any() for at in range(len(frames)))
             line += f"; depth for {measured:,}"
@@ -118,6 +121,6 @@ def _summarise(path: Path) -> None:
             print(f"  {lengths([(each.name, each.stop - each.start) for each in frames.recordings])}")
         longest = max(each.stop - each.start for each in frames.recordings)
         if longest < _SHORTEST_USEFUL and "dataset" not in frames.notes and "depth" not in frames.extras:
-            rate = frames.notes.get("source_fps")
-            cure = f" Pass --fps {rate:.4g} to keep every frame." if rate != kept.fps else ""
+            full = frames.notes.get("source_fps")
+            cure = f" Pass --fps {full:.4g} to keep every frame." if full != kept.fps else ""
             note(f"Too few frames to score: that takes {_SHORTEST_USEFUL} in a row, not {longest}.{cure}")

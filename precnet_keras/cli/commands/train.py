@@ -63,6 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="feed it its own predictions from frame N",
     )
     add("--exposure", type=options.positive, metavar="STOPS", help="vary each clip's exposure this far")
+    add("--flip", action=argparse.BooleanOptionalAction, help="mirror half of the clips")
 
     add = parser.add_argument_group("variants of PreludeNet").add_argument
     switch = argparse.BooleanOptionalAction

@@ -59,7 +59,8 @@ def test_the_range_option(prepared, precnet, tmp_path, out):
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
-        (np.where(GREY > 4080, np.nan, 1), "NaN"),
+        (GREY * np.nan, "nothing in it was measured"),
+        (np.where(GREY > 4080, -np.inf, 1), "--missing=-inf"),
         (GREY.astype(object), "of numbers"),
         (GREY * 1j, "real numbers"),
         (np.zeros(9), "shape"),

@@ -67,7 +67,7 @@ def test_extras_keep_their_type(tmp_path):
 @pytest.mark.parametrize(
     ("second", "options", "words"),
     [
-        (np.full((1, 4, 5, 1), np.nan), {}, "NaN"),
+        (np.full((1, 4, 5, 1), np.inf), {}, "inf"),
         (np.zeros((1, 4, 6, 1)), {}, "shape"),
         (np.zeros((1, 4, 5, 1), np.uint8), {}, "uint8"),
         (np.full((1, 4, 5, 1), 3.0), {"scale": 2}, "outside the range"),
