@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +23,14 @@ def as_missing(values: np.ndarray, codes: Sequence[float]) -> np.ndarray:
     return floats
 
 
-def missing_option(code: object) -> str:
+def _spelled(code: Any) -> str:
+    """With the fewest digits that tell it from the other values of its type."""
+    return str(int(code)) if abs(float(code)) < 1e10 and code == int(code) else str(code)
+
+
+def _missing_option(code: Any) -> str:
     """The option as it must be typed. A number such as -1e+30 would pass for an option of its own."""
-    text = str(code).removesuffix(".0")
+    text = _spelled(code)
     return f"--missing{'=' if re.match(r'-.*[a-z]', text) else ' '}{text}"
 
 
@@ -91,9 +97,9 @@ class Extremes:
             return
         codes = np.setdiff1d(values, rest)
         line = (
-            f"{name} holds {' and '.join(str(code).removesuffix('.0') for code in codes)}, but all its other "
+            f"{name} holds {' and '.join(map(_spelled, codes))}, but all its other "
             f"values lie from {rest[0]:g} to {rest[-1]:g}. If that stands for missing data, pass "
-            f"{' '.join(map(missing_option, codes))}."
+            f"{' '.join(map(_missing_option, codes))}."
         )
         if float(codes[0]) < plausible[0] or float(codes[-1]) > plausible[1]:
             raise InputError(

@@ -73,6 +73,7 @@ class _Npy:
     axes: str | None = None
     units: str | None = None
     times: np.ndarray | None = None
+    timed = True
     grid: Grid | None = None
     remark: str | None = None
 
@@ -233,7 +234,7 @@ def open_array(path: Path, name: str, options: ArrayOptions) -> list[Source]:
         if stored.times is None or len(stored.times) != count:
             sources.append(whole)
         elif options.interval:
-            sources.append(replace(whole, start=float(stored.times[0])))
+            sources.append(replace(whole, start=float(stored.times[0]) if stored.timed else None))
         else:
-            sources += by_their_times(whole, stored.times, partial(take, at))
+            sources += by_their_times(whole, stored.times, partial(take, at), stored.timed)
     return numbered(sources)

@@ -73,7 +73,7 @@ class NetCdf:
             self.shape = data.isel(self._single).shape
             self.units = text_of(data.attrs.get("units", "")) or (None if data.dtype == np.uint8 else "")
             dims = {letter: str(dim) for dim, letter in letters.items()}
-            self.times, calendar = _times(file, dims.get("T"))
+            self.times, self.timed, calendar = _times(file, dims.get("T"))
             places = (np.float32(data[dims[letter]]).tobytes() for letter in "HW")
             digest = hashlib.blake2b(b"".join(places), digest_size=8).hexdigest()
             self.grid = Grid(path, self._name, dims, calendar, digest)
@@ -108,8 +108,8 @@ class NetCdf:
         """Nothing is kept open."""
 
 
-def _times(file: Any, dim: str | None) -> tuple[np.ndarray | None, str | None]:
-    """The time of each frame in seconds, if it is stated; and the calendar, if they count from `EPOCH`."""
+def _times(file: Any, dim: str | None) -> tuple[np.ndarray | None, bool, str | None]:
+    """The frames' times, if stated; whether they are seconds; and their calendar if they start at `EPOCH`."""
     import cftime
 
     found = [
@@ -124,8 +124,8 @@ def _times(file: Any, dim: str | None) -> tuple[np.ndarray | None, str | None]:
         if not (step := SECONDS.get(units.partition(" ")[0].lower())):
             continue
         if " since " not in units:
-            return values * step, None
+            return values * step, True, None
         calendar = text_of(time.attrs.get("calendar", "standard"))
         origin = cftime.num2date(0, f"seconds since {units.partition(' since ')[2]}", calendar)
-        return cftime.date2num(origin, EPOCH, calendar) + values * step, calendar
-    return None, None
+        return cftime.date2num(origin, EPOCH, calendar) + values * step, True, calendar
+    return (np.ravel(found[0][1].values).astype(np.float64) if found else None), False, None

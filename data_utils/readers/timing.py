@@ -97,30 +97,33 @@ def evenly_spaced(
 
 
 def by_their_times(
-    whole: Source, seconds: np.ndarray, take: Callable[[list[int]], Iterator[Frame]]
+    whole: Source, seconds: np.ndarray, take: Callable[[list[int]], Iterator[Frame]], timed: bool = True
 ) -> list[Source]:
     """The recordings among scans at these times. A scan that is absent becomes a missing frame.
 
     Args:
         whole: All the scans, in the order of `seconds`.
         take: Yields the scans of these numbers.
+        timed: False if the times are in no known unit, so that they give the spacing but no rate.
     """
     if not np.isfinite(seconds).all():
         raise InputError(f"{whole.label} has a frame whose time is missing. Pass --interval to ignore times.")
     if len(seconds) == 1:
-        return [replace(whole, start=float(seconds[0]))]
+        return [replace(whole, start=float(seconds[0]) if timed else None)]
     order = np.argsort(seconds, kind="stable")
     gaps = np.diff(seconds[order])
     cure = "Resample it, or pass --interval to take the frames as evenly spaced."
     if not gaps.all():
         raise InputError(f"{whole.label} has two frames for the same time. {cure}")
     usual = float(np.quantile(gaps, 0.5, method="lower"))
+    if timed and abs(usual - (whole_minutes := 60 * round(usual / 60))) < 0.02 * usual:
+        usual = whole_minutes  # Scans end a few seconds early or late, and stored times are rounded.
     steps = np.maximum(1, np.rint(gaps / usual)).astype(int)
     breaks = steps > _MOST_SKIPPED + 1
     if len(uneven := gaps[~breaks & (np.abs(gaps / usual - steps) > _JITTER)]):
+        most, odd = (duration(1, 1 / gap) if timed else f"{gap:g}" for gap in (usual, uneven[0]))
         raise InputError(
-            f"{whole.label} has uneven times: its frames are mostly {duration(1, 1 / usual)} apart, but two "
-            f"are {duration(1, 1 / uneven[0])} apart. {cure}"
+            f"{whole.label} has uneven times: most frames are {most} apart, but two are {odd}. {cure}"
         )
     blank = None
     if (steps[~breaks] > 1).any():
@@ -136,7 +139,7 @@ def by_their_times(
         scans = take([numbers[index] for index in wanted if index in numbers])
         for index in wanted:
             frame = next(scans) if index in numbers or blank is None else Frame(blank, index)
-            yield replace(frame, index=index, seconds=index * usual)
+            yield replace(frame, index=index, seconds=index * usual if timed else None)
 
     sources = []
     for run in np.split(np.arange(len(order)), np.flatnonzero(breaks) + 1):
@@ -152,11 +155,11 @@ def by_their_times(
             replace(
                 whole,
                 count=count,
-                fps=1 / usual,
+                fps=1 / usual if timed else None,
                 read=partial(read, numbers),
                 files=files,
                 remark=" Also, ".join(remarks) or None,
-                start=float(seconds[order[run[0]]]),
+                start=float(seconds[order[run[0]]]) if timed else None,
             )
         )
     return sources

@@ -17,10 +17,17 @@ Models = Mapping[str, PredictiveModel]
 
 @contextmanager
 def open_test_data(data: Data, models: Models, **reading: Any) -> Iterator[FrameSet]:
-    """Data in the format of the first model that has one, unless the models would each need another scale."""
+    """Data in the format of the first model that has one, unless the models would each need another scale.
+
+    A model that knows only pictures takes measurements in any range, so one that knows them goes first.
+    """
     formats = {name: model.frame_format for name, model in models.items() if model.frame_format}
-    ranges = {name: (each.offset, each.offset + each.scale) for name, each in formats.items()}
-    with open_data(data, prefer=("test",), like=next(iter(formats.values()), None), **reading) as frames:
+    measuring = {name: each for name, each in formats.items() if each.own_grid}
+    like = next(iter((measuring or formats).values()), None)
+    with open_data(data, prefer=("test",), like=like, **reading) as frames:
+        if measuring and frames.format.units is not None:
+            formats = {name: each for name, each in formats.items() if each.measured}
+        ranges = {name: (each.offset, each.offset + each.scale) for name, each in formats.items()}
         if frames.dtype != "uint8" and not isinstance(data, np.ndarray) and len(set(ranges.values())) > 1:
             listed = ", ".join(f"{name} on {low:g} to {high:g}" for name, (low, high) in ranges.items())
             raise InputError(f"The models were trained on different ranges ({listed}). Score them apart.")

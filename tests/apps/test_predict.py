@@ -11,8 +11,17 @@ from PIL import Image
 
 import precnet_keras as pk
 from precnet_keras.data_utils import FrameFormat, InputError
+from precnet_keras.data_utils.transforms import resize
 from precnet_keras.evaluation import write_predictions
+from tests.support.footage import write_images
 from tests.support.scoring import RGB, SIZE, noise, store
+from tests.support.weather import START, dataset, rain
+
+
+@pytest.fixture
+def compiled(model, monkeypatch):
+    """Commands get the shared model in place of a new copy, which would be compiled again."""
+    monkeypatch.setattr("precnet_keras.inference.video.load_model", {str(RGB): model}.get)
 
 
 def test_numbers_line_up_with_the_frames_in_the_sources_units(model, tmp_path):
@@ -47,7 +56,7 @@ def test_a_strip_ends_with_the_last_frames_and_the_forecast(model, tmp_path):
     np.testing.assert_array_equal(picture[top : top + 130 : 10, -196:-6:10], last)
 
 
-def test_a_movie_plays_every_recording_at_its_rate(precnet, tmp_path):
+def test_a_movie_plays_every_recording_at_its_rate(precnet, compiled, tmp_path):
     data, out = store(tmp_path, noise(3), noise(2), fps=12.5), tmp_path / "é x.MP4"
     outcome = precnet("predict", data, "--model", RGB, "--out", out, "--steps", 2)
     assert outcome[:2] == (0, f"Wrote {out}: 5 frames predicted and 4 forecast.\n")
@@ -77,6 +86,10 @@ def test_a_gif_is_not_held_in_memory(model, tmp_path):
         ("a.png", {"frames": 500}, "505 frames wide"),
         ("a.gif", {"recording": "x"}, "no recording 'x'. It has: take0"),
         ("a.gif", {"play_fps": 60}, "cannot play at 60 fps"),
+        ("a.gif", {"show": "depth"}, "no 'depth' to show"),
+        ("a.gif", {"show": "uncertainty"}, "has no uncertainty"),
+        ("a.npy", {"show": ["actual", "predicted"]}, "can show one thing"),
+        ("a.nc", {"steps": 0}, "only the forecast|netcdf extra"),
     ],
 )
 def test_bad_requests_leave_nothing_behind(model, tmp_path, name, options, message):
@@ -97,10 +110,70 @@ def test_an_array_in_a_notebook_shows_inline_and_its_cell_can_run_again(model, t
     assert "a&amp;b.gif: 3 frames predicted and 1 forecast" in page
 
 
-def test_axes_and_variable_reach_the_reader(precnet, model, tmp_path):
+def test_axes_and_variable_reach_the_reader(precnet, compiled, model, tmp_path):
     clips, out = noise(8).reshape(2, 4, *SIZE, 3), tmp_path / "out.npy"
     np.savez(tmp_path / "a.npz", other=noise(4, seed=1), clips=clips.transpose(1, 0, 4, 2, 3))
     reading = "--variable", "clips", "--axes", "TNCHW", "--size", "13x19"
     assert precnet("predict", tmp_path / "a.npz", "--model", RGB, "--out", out, *reading).status == 0
     np.testing.assert_allclose(np.load(out)[4:], pk.forecast(model, clips[:1], 5)[0] * 255, atol=1e-3)
     assert "already exists" in precnet("predict", tmp_path / "a.npz", "--out", out, *reading).err
+
+
+def test_a_strip_leaves_out_the_blank_first_prediction(model, tmp_path):
+    assert write_predictions(model, noise(3), tmp_path / "a.png", 1)[1:] == (2, 1)
+    assert write_predictions(model, noise(3), tmp_path / "a.png", 1, start=1)[1:] == (2, 1)
+
+
+def test_predictions_alone_as_pictures_and_as_a_movie(precnet, compiled, model, tmp_path):
+    frames, folder, movie = noise(3), tmp_path / "frames", tmp_path / "alone.mp4"
+    data = store(tmp_path, frames)
+    assert precnet("predict", data, "--model", RGB, "--out", folder, "--steps", 2).status == 0
+    pictures = [np.asarray(Image.open(folder / f"{number:06}.png")) for number in (3, 4)]
+    np.testing.assert_array_equal(pictures, np.rint(pk.forecast(model, frames[None], 2)[0] * 255))
+    assert precnet("predict", data, "--model", RGB, "--out", movie, "--show", "predicted").status == 0
+    with av.open(str(movie)) as file:
+        assert [(frame.height, frame.width) for frame in file.decode(video=0)] == [(14, 20)] * 8
+
+
+@pytest.mark.parametrize(("fit", "left"), [("crop", 0), ("stretch", 255)])
+def test_the_fit_decides_whether_the_edges_are_kept(model, tmp_path, fit, left):
+    frames = np.zeros((2, 26, 114, 3), np.uint8)
+    frames[:, :, :30] = 255
+    write_images(tmp_path / "wide", frames)
+    write_predictions(model, tmp_path / "wide", tmp_path / "a.npy", 1, size=SIZE, fit=fit)
+    seen = np.stack([resize(frame, SIZE, fit) for frame in frames])
+    assert seen[0, 0, 0, 0] == left
+    np.testing.assert_allclose(
+        np.load(tmp_path / "a.npy")[2], pk.forecast(model, seen[None])[0, 0] * 255, atol=1e-3
+    )
+
+
+def test_a_forecast_of_measurements_has_one_channel_and_marks_what_is_never_measured(model, tmp_path):
+    values = rain(4)
+    values[3, 8:] = np.nan  # These were measured before, so they are forecast.
+    np.save(tmp_path / "rain.npy", np.nan_to_num(values, nan=-9999))
+    write_predictions(model, tmp_path / "rain.npy", tmp_path / "out.npy", 2, missing=-9999)
+    expected = 50 * pk.forecast(model, values[None, ..., None] / 50, 2)[0]
+    expected[:, :3, :4] = np.nan
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy")[4:], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("shrink", [1, 2])
+def test_a_netcdf_forecast_keeps_its_coordinates_and_is_not_taken_for_footage(model, tmp_path, shrink):
+    xarray = pytest.importorskip("xarray")
+    source = dataset(rain(4, (13 * shrink, 19 * shrink)))
+    source = source.assign_coords(
+        lat=source.y / 100 + source.x / 1000, crs=((), 0, {"grid_mapping_name": "x"})
+    )
+    source.rain.encoding["grid_mapping"] = "crs"
+    source.to_netcdf(tmp_path / "rain.nc")
+    for out in ("out.npy", "out.nc", "out.nc"):
+        write_predictions(model, tmp_path, tmp_path / out, 2, frames=3, size=SIZE)
+    with xarray.open_dataset(tmp_path / "out.nc", decode_coords="all") as forecast:
+        np.testing.assert_array_equal(forecast.rain, np.load(tmp_path / "out.npy")[3:, ..., 0])
+        np.testing.assert_array_equal(forecast.time, START + np.array([15, 20], "m8[m]"))
+        assert forecast.forecast_reference_time == START + np.timedelta64(10, "m")
+        expected = source.coarsen(y=shrink, x=shrink).mean()
+        for name in ("x", "y", "lat"):
+            np.testing.assert_allclose(forecast[name], expected[name])
+        assert (forecast.rain.units, forecast.y.units, forecast.crs.grid_mapping_name) == ("dBZ", "km", "x")

@@ -8,6 +8,7 @@ from PIL import Image
 
 import precnet_keras as pk
 from tests.support.scoring import REFERENCE, RGB, noise, store, write_movie
+from tests.support.weather import rain
 
 
 def test_json_holds_each_model_and_nothing_else_is_printed(precnet, model, tmp_path):
@@ -22,7 +23,8 @@ def test_json_holds_each_model_and_nothing_else_is_printed(precnet, model, tmp_p
     assert (tmp_path / "next-frame.png").is_file()
 
 
-def test_awkward_names_stay_text_in_markdown_and_figures(precnet, tmp_path, monkeypatch):
+def test_awkward_names_stay_text_in_markdown_and_figures(precnet, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("precnet_keras.evaluation.predictors.load_model", lambda _: model)  # It is compiled.
     monkeypatch.chdir(tmp_path)
     shutil.copy(RGB, "_é|$^^$.h5")
     store("$^^$", noise(12))
@@ -90,3 +92,16 @@ def test_a_users_function_and_metrics_with_the_scores_of_each_clip(precnet, tmp_
     assert float(rows[5]["mae"]) == pytest.approx(takes[1][7].mean() / 255)
     assert np.mean([float(row["mse"]) for row in rows[:6:2]]) == pytest.approx(result["model"]["mse"][0])
     assert "already exists" in precnet(*command).err
+
+
+def test_measurements_are_described_and_scored_at_thresholds(precnet, tmp_path):
+    mine, data = tmp_path / "mine.py", tmp_path / "rain.npy"
+    mine.write_text(MINE)
+    np.save(data, np.nan_to_num(rain(6), nan=-9999))
+    described = "--missing", -9999, "--data-units", "dBZ", "--interval", "10min"
+    scoring = "--protocol", "multi-frame", "--seen", 3, "--horizon", 3, "--thresholds", "20,35", -5
+    out = precnet("evaluate", f"{mine}:black", data, *described, *scoring, "--figures", tmp_path / "new").out
+    rmse = next(line for line in out.splitlines() if line.startswith("+30 min")).split()[2]
+    assert float(rmse) == pytest.approx(np.sqrt(np.nanmean(rain(6)[5] ** 2)), abs=0.005)
+    assert all(f"\nCSI {level} dBZ " in out for level in (20, 35, -5))
+    assert (tmp_path / "new/horizon.png").is_file()

@@ -161,8 +161,8 @@ def test_models_that_cannot_be_scored(model):
 
 @pytest.mark.slow
 @pytest.mark.real_data
-def test_baselines_on_the_test_drives(model, shared):
-    report = pk.evaluate(model, shared / "data/driving/test", size=(128, 160))
+def test_baselines_on_the_test_drives(shared):
+    report = pk.evaluate(repeat_last, shared / "data/driving/test", size=(128, 160))
     rounded = [(round(s.mse, 5), round(s.psnr, 2), round(s.ssim, 3)) for s in (report.copy_last, report.flow)]
     assert (report.clips, rounded) == (17, [(0.03081, 15.44, 0.438), (0.00793, 21.55, 0.754)])
 

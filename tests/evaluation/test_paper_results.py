@@ -2,23 +2,23 @@ import pytest
 
 import precnet_keras as pk
 from precnet_keras.evaluation.paper_results import check_copy_last, depth_rows
-from tests.support.scoring import SIZE, noise, store
+from tests.support.scoring import SIZE, noise, repeat_last, store
 
 
 def caltech(folder, count, size=(128, 160), complete=True):
     return store(folder, noise(count, size), notes={"dataset": "caltech", "complete": complete})
 
 
-def test_the_full_set_gets_the_papers_rows_and_its_data_is_checked(model, tmp_path):
-    report = pk.evaluate(model, caltech(tmp_path, 11))
+def test_the_full_set_gets_the_papers_rows_and_its_data_is_checked(tmp_path):
+    report = pk.evaluate(repeat_last, caltech(tmp_path, 11))
     row = next(line for line in str(report).splitlines() if line.startswith("Paper: PreCNet, KITTI"))
     assert row.split()[3:6] == ["0.00205", "28.4", "0.929"]
     assert report.to_dict()["matches_paper"] is False
     assert "Data check FAILED" in report.to_markdown()
 
 
-def test_multi_frame_gets_the_papers_horizons(model, tmp_path):
-    report = pk.evaluate(model, caltech(tmp_path, 25), "multi-frame")
+def test_multi_frame_gets_the_papers_horizons(tmp_path):
+    report = pk.evaluate(repeat_last, caltech(tmp_path, 25), "multi-frame")
     assert report.paper[1].points("psnr") == {1: 28.5, 3: 23.4, 6: 20.2, 9: 18.4, 12: 17.2, 15: 16.3}
     assert "| 15 | - / 17.5 / 0.54 | - / 16.3 / 0.53 | - / 17.4 / 0.56 |" in report.to_markdown()
     assert report.matches_paper is None
@@ -32,8 +32,8 @@ def test_multi_frame_gets_the_papers_horizons(model, tmp_path):
         ({}, True, "other clips"),
     ],
 )
-def test_other_clips_are_not_compared(model, tmp_path, made, overlap, reason):
-    report = pk.evaluate(model, caltech(tmp_path, 11, **made), overlap=overlap)
+def test_other_clips_are_not_compared(tmp_path, made, overlap, reason):
+    report = pk.evaluate(repeat_last, caltech(tmp_path, 11, **made), overlap=overlap)
     assert (report.paper, report.matches_paper) == ((), None)
     assert reason in report.notes[-1]
 

@@ -76,3 +76,24 @@ def test_too_few_frames(lengths, need):
         footage(lengths, 4),
     ):
         pass
+
+
+@pytest.mark.parametrize(("channels", "mirrors", "said"), [(1, 4, "top to bottom."), (2, 1, "none.")])
+def test_maps_are_mirrored_both_ways_vectors_never_and_no_exposure_changes(tmp_path, channels, mirrors, said):
+    field = np.arange(48.0 * channels).reshape(6, 8, channels)
+    with ExitStack() as stack:
+        training, _ = open_splits(stack, write_frames(tmp_path, [[field] * 12]), None, 2)
+        batches = Batches(training, Recipe(clip_length=2, flip=True, exposure=2), 0)
+        frames = np.concatenate([batches.read(step)["clips"][:, 0] for step in range(10)]) * field.max()
+    allowed = [field[::down, ::across].tobytes() for down in (1, -1) for across in (1, -1)]
+    assert {np.float64(frame.round()).tobytes() for frame in frames} == set(allowed[:mirrors])
+    assert f"{said} These are measurements" in batches.augmentation()
+
+
+def test_crops_avoid_what_is_not_measured(tmp_path):
+    field = np.where(np.arange(16)[:, None] < 8, np.ones((4, 16, 1)), np.nan)
+    with ExitStack() as stack:
+        training, _ = open_splits(stack, write_frames(tmp_path, [[field] * 12]), None, 2)
+        clips = Batches(training, Recipe(clip_length=2, batch_size=40, crop=(4, 4)), 0).read(0)["clips"]
+    shares = np.isnan(clips).mean(axis=(1, 2, 3, 4))
+    assert 0 < shares.max() < 1

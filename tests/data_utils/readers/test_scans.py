@@ -1,0 +1,162 @@
+"""NetCDF and HDF5 files of measurements, whole or one for each time step."""
+
+import sys
+
+import h5py
+import numpy as np
+import pytest
+
+from precnet_keras.data_utils import FrameSet, read_footage
+from tests.support.footage import assert_refused, recordings
+from tests.support.weather import dataset, rain
+
+xarray = pytest.importorskip("xarray")
+RAIN = rain(6)
+PACKED = {"rain": {"dtype": "int16", "scale_factor": 0.5, "add_offset": -32.0, "_FillValue": -1}}
+
+
+def save(data, path, split=False, **options):
+    if not split:
+        data.to_netcdf(path.with_suffix(".NC"), **options)
+        return path.with_suffix(".NC")
+    path.mkdir(exist_ok=True)
+    for number in range(data.sizes["time"]):  # The names run against the times, and do not hold them.
+        data.isel(time=number).to_netcdf(path / f"scan{9 - number}.nc", **options)
+    return path
+
+
+def only(path, **options):
+    [frames] = recordings(path, **options)[0].values()
+    return frames[..., 0]
+
+
+@pytest.mark.parametrize(("split", "engine"), [(False, "h5netcdf"), (False, "scipy"), (True, "h5netcdf")])
+def test_scale_fill_value_units_and_times_are_applied(precnet, tmp_path, out, split, engine):
+    path = save(dataset(RAIN[:3]), tmp_path / "a", split, engine=engine, encoding=PACKED)
+    assert "at one frame every 5 min" in precnet("prepare", path, "--out", out).out
+    with FrameSet(out / "X_train.hkl") as frames:
+        np.testing.assert_array_equal(frames.read_stored(0, 3)[..., 0], RAIN[:3])
+        assert (frames.format.units, frames.format.fps, len(frames.recordings)) == ("dBZ", 1 / 300, 1)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data.transpose("y", "x", "time"),
+        lambda data: data.expand_dims(height=[1500.0], axis=1),
+        lambda data: data.rename(time="when", y="lat", x="lon"),
+        lambda data: data.isel(time=[3, 0, 5, 1, 2, 4]),
+        lambda data: data.convert_calendar("360_day", align_on="date"),
+        lambda data: data.assign_coords(time=("time", 5.0 * np.arange(6), {"units": "minutes"})),
+        lambda data: data.assign(altitude=data.rain[0].drop_vars("time")),
+        lambda data: dataset(RAIN, [0, 5.05, 10, 14.98, 20.03, 25.01]),
+    ],
+)
+def test_other_layouts_give_the_same_frames(tmp_path, change):
+    shown, [clip] = read_footage(save(change(dataset(RAIN)), tmp_path / "a"))
+    np.testing.assert_array_equal([frame.pixels[..., 0] for frame in clip.frames], RAIN)
+    assert shown.fps == 1 / 300
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_an_absent_scan_is_a_missing_frame_and_a_long_pause_starts_a_recording(tmp_path, split):
+    found, said = recordings(save(dataset(RAIN, [0, 5, 15, 20, 300, 305]), tmp_path / "a", split))
+    first, second = (frames[..., 0] for frames in found.values())
+    np.testing.assert_array_equal(first, np.insert(RAIN[:4], 2, np.nan, axis=0))
+    np.testing.assert_array_equal(second, RAIN[4:])
+    assert "1 absent frame will count as missing" in said and "a new recording starts" in said
+
+
+def test_each_member_is_a_recording_and_a_model_thins_to_its_own_interval(tmp_path):
+    path = save(xarray.concat([dataset(RAIN), dataset(RAIN + 1)], "member"), tmp_path / "a")
+    found = [frames[..., 0] for frames in recordings(path, fps=1 / 600)[0].values()]
+    np.testing.assert_array_equal(found, [RAIN[::2], RAIN[::2] + 1])
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "words"),
+    [
+        (lambda data: data, ["--variable", "snow"], ["'snow'", "rain (6, 13, 19)"]),
+        (lambda data: data.assign(snow=data.rain), [], ["--variable", "rain", "snow"]),
+        (lambda data: data.drop_vars("time").rename(time="level"), [], ["no time axis", "level (6)"]),
+        (lambda data: data.expand_dims(level=2), [], ["level (2)", "--axes"]),
+        (lambda data: dataset(RAIN, [0, 5, 10, 17, 22, 27]), [], ["uneven", "5 min", "7 min", "--interval"]),
+        (lambda data: data.assign_coords(time=[0, 2, 4, 7, 9, 11]), [], ["uneven", "are 2 apart"]),
+        (lambda data: dataset(RAIN, [0, 5, 5, 10, 15, 20]), [], ["the same time"]),
+        (lambda data: data * np.nan, [], ["nothing in it was measured"]),
+    ],
+)
+def test_bad_files(precnet, tmp_path, out, change, options, words):
+    path = save(change(dataset(RAIN)), tmp_path / "a")
+    assert_refused(precnet("prepare", path, "--out", out, *options), out, "a.NC", *words)
+
+
+def test_the_cures_work(tmp_path):
+    uneven = save(dataset(RAIN, [0, 5, 10, 17, 22, 27]), tmp_path / "a")
+    np.testing.assert_array_equal(only(uneven, interval=300), RAIN)
+    levels = save(dataset(RAIN).drop_vars("time").rename(time="level"), tmp_path / "b")
+    np.testing.assert_array_equal(only(levels, axes="THW"), RAIN)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda data: data.assign_coords(x=data.x + 50), ["scan8.nc", "other coordinates"]),
+        (lambda data: data.isel(x=slice(9)), ["scan8.nc is 13x9", "one size"]),
+        (lambda data: data.assign(rain=data.rain.assign_attrs(units="mm")), ["is in mm", "dBZ"]),
+    ],
+)
+def test_scans_that_differ(precnet, tmp_path, out, change, words):
+    folder = save(dataset(RAIN[:3]), tmp_path / "a", split=True)
+    change(dataset(RAIN).isel(time=1)).to_netcdf(folder / "scan8.nc")
+    assert_refused(precnet("prepare", folder, "--out", out), out, *words)
+
+
+@pytest.mark.parametrize("engine", ["h5netcdf", "scipy"])
+def test_a_file_that_is_cut_off_or_lacks_its_extra(precnet, tmp_path, out, monkeypatch, engine):
+    path = save(dataset(RAIN), tmp_path / "a", engine=engine)
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "xarray", None)
+        assert_refused(precnet("prepare", path, "--out", out), out, ".[netcdf]")
+    path.write_bytes(path.read_bytes()[:3000])
+    assert_refused(precnet("prepare", path, "--out", out), out, "a.NC", "cut off")
+
+
+def test_hdf5_scans_in_the_odim_format_are_timed_by_their_names(tmp_path):
+    for frame, stamp in zip(RAIN[:3], ["202405312350", "202405312355", "202406010005"], strict=True):
+        with h5py.File(tmp_path / f"comp_{stamp}.h5", "w") as file:
+            file["dataset1/data1/data"] = np.nan_to_num(2 * (frame + 32), nan=255).astype("u1")
+            stated = {"quantity": np.bytes_("DBZH"), "gain": 0.5, "offset": -32.0, "nodata": 255.0}
+            file.create_group("dataset1/data1/what").attrs.update(stated)
+    np.testing.assert_array_equal(only(tmp_path), np.insert(RAIN[:3], 2, np.nan, axis=0))
+    shown, _ = read_footage(tmp_path)
+    assert (shown.units, shown.fps) == ("dBZ", 1 / 300)
+
+
+def test_one_hdf5_file_with_cf_attributes_and_a_time_axis(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["run/rain"], file["run/time"] = np.nan_to_num(RAIN * 2, nan=-1).astype("i2"), 10 * np.arange(6)
+        file["run/rain"].attrs.update({"scale_factor": 0.5, "_FillValue": -1, "units": "mm", "gain": 7})
+        file["run/time"].attrs["units"] = "minutes since 2024-06-01"
+    np.testing.assert_array_equal(only(tmp_path / "a.h5"), RAIN)
+    shown, _ = read_footage(tmp_path / "a.h5")
+    assert (shown.units, shown.fps) == ("mm", 1 / 600)
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize(("kind", "minutes"), [("gif", None), ("hdf5", 5), ("netcdf", 10)])
+def test_radar_as_delivered(prepared, shared, out, kind, minutes):
+    def independently(path):
+        if kind == "netcdf":
+            with xarray.open_dataset(path) as file:
+                return file.precipitation.values
+        with h5py.File(path) as file:
+            return np.where(file["image1/image_data"][()] == 65535, np.nan, file["image1/image_data"])
+
+    folder = shared / "data/radar/as_delivered" / kind
+    stored, names = prepared(folder)
+    assert names == [kind] * 4
+    if minutes:
+        np.testing.assert_array_equal(stored[..., 0], list(map(independently, sorted(folder.iterdir()))))
+        with FrameSet(out / "X_train.hkl") as frames:
+            assert frames.format.fps == 1 / (60 * minutes)
