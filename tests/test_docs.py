@@ -75,6 +75,9 @@ def supply_footage(code, pan):
         with h5py.File(path, "w") as file:
             file["run1/frames"], file["run2/frames"] = frames, frames[::-1]
 
+    def rain(path):
+        runpy.run_path(str(ROOT / "examples/generated_rain.py"))["write"](path, 22, SIZE)
+
     makers = dict.fromkeys(["clip.mp4", "other.mp4", "drive.mp4", "holdout.mp4"], video) | {
         "walks": lambda path: video(path / "walk.mp4"),
         "frames": lambda path: write_images(path / "walk", frames),
@@ -82,6 +85,7 @@ def supply_footage(code, pan):
         "mnist_test_seq.npy": lambda path: np.save(path, np.stack([frames[..., 0]] * 2, axis=1)),
         "radar.npy": lambda path: np.save(path, frames[..., 0] / 4),
         "experiment.h5": experiment,
+        "rain": rain,
         "examples": lambda path: shutil.copytree(ROOT / path, path),
         "tests/samples/reference": lambda path: shutil.copytree(ROOT / path, path),
     }

@@ -178,3 +178,11 @@ def test_a_head_of_ones_own_is_trained_validated_and_saved(run, precnet, own_pre
     assert log["baseline_error"] == pytest.approx(np.mean(labels[0] != labels[11]), abs=1e-4)
     assert list(model.heads) == ["labels", "depth"] and np.ptp(model.network.cell.classifier.bias.numpy()) > 0
     assert np.asarray(Image.open("segmentation/labels.png")).std() > 10
+
+
+def test_generated_rain_drifts_and_has_missing_corners(tmp_path):
+    pytest.importorskip("xarray")
+    runpy.run_path(str(EXAMPLES / "generated_rain.py"))["write"](tmp_path, 4, (40, 40))
+    report = pk.evaluate(lambda seen, steps: seen[:, -1:], tmp_path / "test", seen=3)
+    assert report.flow.rmse < report.copy_last.rmse and report.format.units == "dBZ"
+    assert np.isnan(report.samples[0].truth[0, [0, 20], [0, 20], 0]).tolist() == [True, False]
