@@ -84,6 +84,12 @@ def default_size(
     enlarged = own[0] < usual[0] or own[1] < usual[1] if fit == "crop" else math.prod(own) < math.prod(usual)
     arrays = all(source.keeps_size or source.units is not None for source in sources)
     keeps = enlarged or (not shrink_arrays and (arrays or sources[0].first_pixels().dtype.kind == "f"))
+    other = next((x for x in sources if (x.units or x.grid) and x.frame_size() != own), None)
+    if keeps and other:  # Resizing it would change what a pixel stands for.
+        raise InputError(
+            "{} is {}x{}, but most frames are {}x{}. ".format(other.label, *other.frame_size(), *own)
+            + "Use each grid on its own, or pass --size to resize them all."
+        )
     return own if keeps else usual
 
 

@@ -262,7 +262,14 @@ def _pictures(paths: list[Path], folder: str, pictures: dict[Path, Source], opti
     stills = [pictures[path] for path in paths]
     first = stills[0]
     for still in stills:
-        if still.grid and first.grid and still.size == first.size and still.grid.digest != first.grid.digest:
+        if not (still.grid and first.grid):
+            continue
+        if still.grid.variable != first.grid.variable:
+            raise InputError(
+                f"{still.label} holds {still.grid.variable}, but {first.label} holds {first.grid.variable}. "
+                "Pass --variable with one of them."
+            )
+        if still.size == first.size and still.grid.digest != first.grid.digest:
             raise InputError(
                 f"{still.label} has other coordinates than {first.label}. A recording has one grid: give "
                 "each its own folder."

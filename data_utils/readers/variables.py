@@ -47,7 +47,8 @@ def axis_letter(label: str) -> str:
 def text_of(value: Any) -> str:
     """An attribute as text. Files store it as bytes or as a string, alone or in an array."""
     first = next(iter(np.ravel(value)), "")
-    return (first.decode(errors="replace") if isinstance(first, bytes) else str(first)).strip()
+    text = first.decode(errors="replace") if isinstance(first, bytes) else first
+    return "" if isinstance(text, h5py.Empty) else str(text).strip()
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class Calibration:
         names = {name: node for node in nodes for name in node.attrs}
 
         def numbers(*keys: str) -> tuple[float, ...]:
-            return tuple(float(x) for key in keys if key in names for x in np.ravel(names[key].attrs[key]))
+            found = (np.ravel(names[key].attrs[key]) for key in keys if key in names)
+            return tuple(float(x) for each in found if each.dtype.kind in "uif" for x in each)
 
         def text(key: str) -> str:
             return text_of(names[key].attrs[key]) if key in names else ""

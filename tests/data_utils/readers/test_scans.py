@@ -104,12 +104,20 @@ def test_the_cures_work(tmp_path):
         (lambda data: data.assign_coords(x=data.x + 50), ["scan8.nc", "other coordinates"]),
         (lambda data: data.isel(x=slice(9)), ["scan8.nc is 13x9", "one size"]),
         (lambda data: data.assign(rain=data.rain.assign_attrs(units="mm")), ["is in mm", "dBZ"]),
+        (lambda data: data.rename(rain="snow"), ["scan8.nc holds snow", "--variable"]),
     ],
 )
 def test_scans_that_differ(precnet, tmp_path, out, change, words):
     folder = save(dataset(RAIN[:3]), tmp_path / "a", split=True)
     change(dataset(RAIN).isel(time=1)).to_netcdf(folder / "scan8.nc")
     assert_refused(precnet("prepare", folder, "--out", out), out, *words)
+
+
+def test_events_on_different_grids_are_resized_only_if_asked(precnet, prepared, tmp_path, out):
+    save(dataset(RAIN), tmp_path / "a")
+    save(dataset(rain(2, (20, 30))), tmp_path / "b")
+    assert_refused(precnet("prepare", tmp_path, "--out", out), out, "b.NC is 20x30", "13x19", "--size")
+    assert prepared(tmp_path, "--size", "8x8")[0].shape == (8, 8, 8, 1)
 
 
 @pytest.mark.parametrize("engine", ["h5netcdf", "scipy"])
@@ -137,6 +145,7 @@ def test_one_hdf5_file_with_cf_attributes_and_a_time_axis(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["run/rain"], file["run/time"] = np.nan_to_num(RAIN * 2, nan=-1).astype("i2"), 10 * np.arange(6)
         file["run/rain"].attrs.update({"scale_factor": 0.5, "_FillValue": -1, "units": "mm", "gain": 7})
+        file["run/rain"].attrs["missing_value"] = "none"
         file["run/time"].attrs["units"] = "minutes since 2024-06-01"
     np.testing.assert_array_equal(only(tmp_path / "a.h5"), RAIN)
     shown, _ = read_footage(tmp_path / "a.h5")
