@@ -4,6 +4,8 @@ from . import layers as layers
 from . import stimuli as stimuli
 from .apps.exporting import export as export
 from .apps.surprise.detect import surprise as surprise
+from .apps.surprise.monitor import Monitor as Monitor
+from .apps.surprise.normal import Normal as Normal
 from .catalog.presets import PRESETS as PRESETS
 from .catalog.presets import register_preset as register_preset
 from .checkpoints import load_model as load_model

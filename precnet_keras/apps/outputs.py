@@ -15,6 +15,7 @@ from PIL import Image
 
 from precnet_keras.data_utils.io.atomic import refuse_existing, staging
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.readers.live import is_live
 from precnet_keras.data_utils.types import OUTPUT_MARKER, SOFTWARE
 
 FOLDER = ""
@@ -35,6 +36,9 @@ def new_outputs(
 ) -> Iterator[list[Path]]:
     """Check the paths, and yield a draft of each to write to. They all appear at the end, or none does.
 
+    What comes from a live source cannot be made again. So it is written in place, as it comes, and it neither
+    replaces anything nor is removed after an error.
+
     Args:
         kinds: The suffixes that are allowed, and perhaps `FOLDER`. By default, any name is.
         source: What the outputs are made from, which is never replaced.
@@ -46,6 +50,14 @@ def new_outputs(
             raise InputError(f"{path} must end in one of {', '.join(filter(None, kinds))}{folder}.")
     if not paths or any(_holds(*pair) for pair in itertools.permutations(paths, 2)):
         raise InputError("Give one or more separate outputs.")
+    if is_live(source):
+        for path in paths:
+            refuse_existing(path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+        yield list(paths)
+        for folder in filter(Path.is_dir, paths):
+            (folder / OUTPUT_MARKER).write_bytes(_marking(folder))
+        return
     earlier = [path for path in paths if overwrite and _is_ours(path) and not _holds(path, source)]
     for path in paths:
         if path not in earlier:

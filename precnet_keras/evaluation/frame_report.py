@@ -17,7 +17,7 @@ from precnet_keras.evaluation.report import Page, Report, Rows, Table, score_tab
 from precnet_keras.metrics import Metric
 from precnet_keras.visualization.colours import Palette
 from precnet_keras.visualization.layouts import Sample, clips_across, time_across
-from precnet_keras.visualization.panels import printable, with_bars
+from precnet_keras.visualization.panels import inert, with_bars
 from precnet_keras.visualization.plots import Curve, Plot, line_plots
 
 CSV_COLUMNS = ("predictor", "recording", "start", "ahead")
@@ -158,12 +158,12 @@ class FrameReport(Report):
         """The scores of every predicted frame: a row for each predictor, clip and horizon."""
         text = io.StringIO()
         table = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        table.writerow([*CSV_COLUMNS, *(_inert(each.name) for each in self.metrics)])
+        table.writerow([*CSV_COLUMNS, *(inert(each.name) for each in self.metrics)])
         for name, measured in self.per_clip.items():
             scores = np.stack([each.summarize(measured[each.name], 1) for each in self.metrics], axis=-1)
             for (recording, start), clip in zip(self.places, scores, strict=True):
                 for ahead, values in enumerate(clip.tolist(), 1):
-                    table.writerow([_inert(name), _inert(recording), start, ahead, *map(known, values)])
+                    table.writerow([inert(name), inert(recording), start, ahead, *map(known, values)])
         return text.getvalue()
 
     def figures(self) -> dict[str, np.ndarray]:
@@ -260,9 +260,3 @@ def _horizon_table(columns: Sequence[Scores], metrics: Sequence[Metric]) -> Tabl
 def _with_interval(metric: Metric, difference: Difference) -> str:
     ends = f" [{', '.join(map(metric.format, difference.interval))}]" if difference.interval else ""
     return metric.format(difference.value) + ends
-
-
-def _inert(name: str) -> str:
-    """A name that a spreadsheet shows as text, and does not run as a formula."""
-    text = printable(name)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -32,6 +32,12 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
+def inert(name: str) -> str:
+    """A name that a spreadsheet shows as text, and does not run as a formula."""
+    text = printable(name)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def text_width(text: str) -> int:
     """In pixels."""
     return int(_font().getlength(printable(text))) + 1

@@ -11,6 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from precnet_keras.visualization.panels import printable
 
+_MOST_NAMES = 12  # of recordings, along a timeline
+
 
 class Curve(NamedTuple):
     """A labelled line, with a Matplotlib line style, and half the width of its interval if it has one."""
@@ -62,24 +64,46 @@ def line_plots(
     return _image(figure, title)
 
 
+class Peak(NamedTuple):
+    """A point on a timeline, with the frame that it belongs to."""
+
+    at: float
+    score: float
+    recording: str
+    frame: int
+    image: np.ndarray
+
+
 def timeline(
-    points: np.ndarray, peaks: Sequence[tuple[int, str, np.ndarray]], threshold: float, axis: str, title: str
+    points: np.ndarray,
+    peaks: Sequence[Peak],
+    threshold: float,
+    axis: str,
+    title: str,
+    starts: Sequence[tuple[float, str]],
 ) -> np.ndarray:
-    """Surprise over time. `points` is (frames, 2). Each peak is an index into it, a label and an image."""
+    """Surprise over time. `points` is (frames, 2). `starts` has each recording's start and name."""
     figure = Figure(figsize=(11, 4.8 if peaks else 3.1), layout="constrained")
     heights = [2, 3] if peaks else [3]
     grid = figure.add_gridspec(len(heights), max(len(peaks), 1), height_ratios=heights)
     axes = figure.add_subplot(grid[-1, :], xlabel=axis, ylabel="Surprise (dashed: threshold)")
     axes.plot(*points.T, linewidth=1)
     axes.axhline(threshold, color="grey", linestyle="--", linewidth=1)
-    axes.set_yscale("symlog", linthresh=1)
+    if points[:, 1].max() > 10:
+        axes.set_yscale("symlog", linthresh=1)
+        axes.yaxis.set_major_formatter("{x:g}")
     axes.set_ylim(bottom=0)
-    axes.yaxis.set_major_formatter("{x:g}")
-    for column, (at, label, image) in enumerate(peaks):
-        picture = figure.add_subplot(grid[0, column], title=label, xticks=[], yticks=[])
-        picture.imshow(image)
-        axes.plot(*points[at], "o", color="C1")
-        line = ConnectionPatch((0.5, 0), points[at], picture.transAxes, axes.transData, color="C1", lw=0.8)
+    for start, name in starts if 1 < len(starts) <= _MOST_NAMES else ():
+        axes.axvline(start, color="0.8", linewidth=1, zorder=0)
+        place = axes.get_xaxis_transform()
+        axes.text(start, 0.02, f" {printable(name)[-12:]}", transform=place, size=8, parse_math=False)
+    for column, peak in enumerate(peaks):
+        picture = figure.add_subplot(grid[0, column], xticks=[], yticks=[])
+        name = f"{printable(peak.recording)[-20:]}\n" if len(starts) > 1 else ""
+        picture.set_title(f"{name}frame {peak.frame}", size=10, parse_math=False)
+        picture.imshow(peak.image)
+        axes.plot(peak.at, peak.score, "o", color="C1")
+        line = ConnectionPatch((0.5, 0), peak[:2], picture.transAxes, axes.transData, color="C1", lw=0.8)
         figure.add_artist(line).set_in_layout(False)
     return _image(figure, title)
 

@@ -1,1 +1,1 @@
-"""Find sudden events in a video from the errors of its prediction."""
+"""Watch footage for what is sudden, or for what differs from normal footage of the same camera."""

@@ -1,37 +1,55 @@
-"""Find the moments in a video that a model did not see coming."""
+"""Score every frame of some footage, find the events, and write it all to a folder."""
 
-import heapq
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from precnet_keras.apps import writers
 from precnet_keras.apps.outputs import new_outputs
-from precnet_keras.apps.surprise.score import THRESHOLD, WARM_UP, Novelty
+from precnet_keras.apps.surprise import normal as normality
+from precnet_keras.apps.surprise import sudden
+from precnet_keras.apps.surprise.events import Change, Event, EventFinder, ScoredFrame
+from precnet_keras.apps.surprise.labels import Accuracy, Grader, read_labels
+from precnet_keras.apps.surprise.monitor import Monitor, Observation
+from precnet_keras.apps.surprise.normal import Normal
+from precnet_keras.apps.surprise.report import Report, json_line
+from precnet_keras.apps.surprise.watching import WARM_UP, read_ahead, recording_names, whole_video
 from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.io.progress import frame_bar, note
 from precnet_keras.data_utils.loading import Data
-from precnet_keras.inference.stream import Stream
-from precnet_keras.inference.video import Model, PredictedFrame, Video, as_model
-from precnet_keras.visualization.colours import frame_image
+from precnet_keras.data_utils.readers import live
+from precnet_keras.data_utils.types import Clip
+from precnet_keras.data_utils.wording import counted, lengths
+from precnet_keras.inference.video import Model, Video, as_model
+from precnet_keras.visualization.colours import frame_image, heat_image
 from precnet_keras.visualization.layouts import comparison
 from precnet_keras.visualization.panels import Panel, compose
-from precnet_keras.visualization.plots import timeline
-
-_THUMBNAILS = 6
-_ECHO = 3  # frames after an event in which the model is still recovering from it
 
 
-class ScoredFrame(NamedTuple):
-    """A frame's number and time in the source, its mean squared prediction error, and its score."""
+class Findings(list[Event]):
+    """The events, in order, and what else a run found. `summary.json` holds the same attributes.
 
-    frame: int
-    seconds: float | None
-    error: float
-    score: float
+    Attributes:
+        threshold: The score that made an event.
+        frames: How many frames were scored.
+        skipped, reconnections: Of a live source.
+        accuracy: With labels, that of the `"score"`, and that of `"frame_difference"` as a baseline.
+    """
+
+    def __init__(self, threshold: float) -> None:
+        super().__init__()
+        self.threshold = threshold
+        self.frames = self.skipped = self.reconnections = 0
+        self.accuracy: dict[str, Accuracy] = {}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes and the number of events, ready for JSON."""
+        accuracy = {name: each._asdict() for name, each in self.accuracy.items()}
+        return {"events": len(self)} | vars(self) | {"accuracy": accuracy}
 
 
 def surprise(
@@ -39,63 +57,172 @@ def surprise(
     out: str | os.PathLike[str],
     model: Model = DEFAULT,
     *,
-    threshold: float = THRESHOLD,
+    normal: Normal | Data | None = None,
+    labels: str | os.PathLike[str] | None = None,
+    threshold: float | None = None,
+    false_alarms: float | None = None,
     video: bool = False,
+    on_event: Callable[[str], object] | None = None,
     overwrite: bool = True,
+    recording: str | None = None,
     **reading: Any,
-) -> list[ScoredFrame]:
-    """Write `surprise.csv`, `events.csv` and `timeline.png` into the folder `out`, and return the events.
+) -> Findings:
+    """Score every recording of `source`, write the results into the folder `out`, and return the events.
 
     Args:
-        threshold: The score that makes an event.
+        source: Footage, or a live source: `-`, a camera, or a stream's address.
+        normal: Normal footage of the same camera, or what was learned from some. With it, the events are what
+            differs from that footage. Without it, they are what is sudden.
+        labels: A CSV file with the columns `recording`, `first` and `last`, to measure the accuracy by.
+        threshold: The score that makes an event. By default 4.5, or with `normal` the one for `false_alarms`.
+        false_alarms: With `normal`, how many an hour to allow. By default 10.
         video: Also write `heatmap.mp4`.
+        on_event: Gets a line of JSON as each event starts, and another as it ends.
         overwrite: Replace a folder that this package wrote, unless a file in it has been changed or added.
-        **reading: `recording`, `size`, `fps`, `axes` and `variable`, as for `write_predictions`.
+        recording: Score only the one of this name.
+        **reading: `size`, `fps` and the options that describe an array, as for `write_predictions`.
     """
-    rows: list[ScoredFrame] = []
-    events: list[ScoredFrame] = []
-    best: list[tuple[float, int, np.ndarray]] = []
-
-    def scored() -> Iterator[PredictedFrame]:
-        novelty, recovered = Novelty(), 0
-        for each in footage.run(Stream(footage.model)):
-            assert each.frame is not None and each.actual is not None
-            error = float(np.mean((each.units["Ahat0"] - each.actual) ** 2))
-            score = novelty.score(each.units["Ahat0"], each.actual)
-            rows.append(ScoredFrame(each.frame.index, each.frame.seconds, error, score))
-            if score >= threshold and len(rows) > recovered:
-                events.append(rows[-1])
-                recovered = len(rows) + _ECHO
-                keep = heapq.heappush if len(best) < _THUMBNAILS else heapq.heappushpop
-                keep(best, (score, len(rows) - 1, frame_image(each.actual)))
-            yield each
-
-    def heat_map(each: PredictedFrame) -> np.ndarray:
-        actual, _, error = comparison(each.actual, each.units["Ahat0"])
-        label = f"Frame {rows[-1].frame}: score {rows[-1].score:.1f}"
-        return compose([[Panel(actual.image, label, rows[-1] in events[-1:]), error]])
-
+    is_live = live.is_live(source)
+    if threshold is not None and false_alarms is not None:
+        raise InputError("Give either a threshold or a rate of false alarms, since one sets the other.")
+    if labels is not None and is_live:
+        raise InputError("Labels need recorded footage, but this source is live.")
     with new_outputs([Path(out)], source=source, overwrite=overwrite) as [folder]:
-        footage = Video(as_model(model), source, **reading)
-        folder.mkdir()
-        writers.write(scored(), {folder / "heatmap.mp4": heat_map} if video else {}, footage.play_fps)
-        if len(rows) <= WARM_UP:
+        grader = None if labels is None else Grader(read_labels(labels, recording_names(source, **reading)))
+        model = as_model(model)
+        if normal is not None:
+            normal = normality.as_normal(normal, model, **reading)
+            reading = _as_learned(normal, reading)
+        with live.opened(source) as source:
+            footage = whole_video(model, source, recording, **reading)
+            monitor = Monitor(footage.model, normal, false_alarms=false_alarms, size=reading.get("size"))
+            if threshold is not None:
+                monitor.threshold = threshold
+            if normal:
+                normality.require_rate(footage.clips, normal.frame_format.fps)
+                note(
+                    _learned(
+                        normal,
+                        monitor.threshold,
+                        None if threshold else false_alarms or normality.FALSE_ALARMS,
+                    )
+                )
+            with Report(folder, is_live) as report:
+                if normal:
+                    normal.save(folder / "normal.npz")
+                run = _Run(
+                    footage,
+                    source if isinstance(source, live.LiveSource) else None,
+                    monitor,
+                    report,
+                    grader,
+                    on_event,
+                )
+                heat_map = {folder / "heatmap.mp4": run.heat_map} if video else {}
+                writers.write(run.scored(), heat_map, footage.play_fps)
+                title = footage.name if len(footage.clips) > 1 else footage.clips[0].name
+                report.finish(run.findings.to_dict(), title)
+    return run.findings
+
+
+def _as_learned(normal: Normal, reading: dict[str, Any]) -> dict[str, Any]:
+    """The options that read new footage as the normal footage was read."""
+    learned = normal.frame_format
+    size = learned.height, learned.width
+    if tuple(reading.get("size") or size) != size:
+        raise InputError(
+            f"What is normal was learned at {size[0]}x{size[1]}. Leave out --size, or learn again."
+        )
+    return reading | {"like": learned, "size": size, "fps": reading.get("fps") or learned.fps}
+
+
+def _learned(normal: Normal, threshold: float, false_alarms: float | None) -> str:
+    line = f"What is normal comes from {counted(normal.frames, 'frame')}. The threshold is {threshold:.2f}"
+    if false_alarms is None:
+        return f"{line}."
+    line += f", for {false_alarms:g} false alarms an hour."
+    if false_alarms * normal.hours < 1:
+        line += (
+            f" That is an estimate: {60 / false_alarms:.3g} minutes of normal footage would make it surer."
+        )
+    return line
+
+
+class _Run:
+    """One pass along the footage, which hands each frame's score to all that need it."""
+
+    def __init__(
+        self,
+        footage: Video,
+        feed: live.LiveSource | None,
+        monitor: Monitor,
+        report: Report,
+        grader: Grader | None,
+        on_event: Callable[[str], object] | None,
+    ) -> None:
+        self._footage, self._feed, self._monitor = footage, feed, monitor
+        self._report, self._grader, self._on_event = report, grader, on_event
+        self._finder = EventFinder(monitor.threshold, normality.HOLD if monitor.normal else sudden.HOLD)
+        self.findings = Findings(monitor.threshold)
+
+    def scored(self) -> Iterator[tuple[ScoredFrame, Observation]]:
+        counts = []
+        with frame_bar(0, "Watching") as bar:
+            for clip in self._footage.clips:
+                before = self.findings.frames
+                for each in self._along(clip):
+                    self.findings.frames += 1
+                    bar.update()
+                    yield each
+                counts.append((clip.name, self.findings.frames - before))
+        short = [each for each in counts if each[1] <= WARM_UP]
+        if self._feed:
+            self.findings.skipped, self.findings.reconnections = self._feed.skipped, self._feed.reconnections
+        elif short == counts:
             raise InputError(
-                f"{footage.name} has {len(rows)} frames at this rate, but the first {WARM_UP} are a warm-up. "
-                "Pass a higher --fps, or a longer video."
+                f"{self._footage.name} has {counted(max(count for _, count in counts), 'frame')} in a row at "
+                f"this rate, but the first {WARM_UP} are a warm-up. Pass a higher --fps, or a longer video."
             )
-        _write_table(folder / "surprise.csv", rows)
-        _write_table(folder / "events.csv", events)
-        timed = rows[0].seconds is not None
-        points = np.array([(row.seconds if timed else row.frame, row.score) for row in rows])
-        peaks = sorted((at, f"frame {rows[at].frame}", image) for _, at, image in best)
-        picture = timeline(points, peaks, threshold, "Seconds" if timed else "Frame", footage.clips[0].name)
-        writers.save_png(picture, folder / "timeline.png")
-    return events
+        if short:
+            note(f"Too short to get past the warm-up of {WARM_UP} frames: {lengths(short)}.")
+        if self._grader:
+            self.findings.accuracy = self._grader.accuracy()
 
+    def _along(self, clip: Clip) -> Iterator[tuple[ScoredFrame, Observation]]:
+        monitor, feed = self._monitor, self._feed
+        monitor.reset()
+        self._report.begin(clip.name)
+        # A live source has a thread of its own, and reading further ahead would only delay its events.
+        for number, frame in enumerate(clip.frames if feed else read_ahead(self._footage, clip)):
+            if feed and feed.after_gap:
+                self._announce(self._finder.close())
+                monitor.skip()
+            seen = monitor.observe(self._footage.frame_format.to_network(frame.pixels))
+            error = float(np.mean(np.square(monitor.prediction - monitor.frame)))
+            row = ScoredFrame(frame.index, frame.seconds, error, seen.score, clip.name)
+            self._report.add_frame(row)
+            self._announce(self._finder.add(row, seen.map, monitor.frame))
+            if self._grader:
+                self._grader.add(clip.name, frame.index, monitor.frame, seen.score, number >= WARM_UP)
+            yield row, seen
+        self._announce(self._finder.close())
 
-def _write_table(path: Path, rows: list[ScoredFrame]) -> None:
-    with path.open("w", newline="\r\n") as file:
-        print(*ScoredFrame._fields, sep=",", file=file)
-        for frame, seconds, error, score in rows:
-            print(f"{frame},{'' if seconds is None else f'{seconds:.3f}'},{error:.6g},{score:.3f}", file=file)
+    def _announce(self, change: Change | None) -> None:
+        if change is None:
+            return
+        self._report.add_event(change)
+        if change.state == "end":
+            self.findings.append(change.event)
+        if self._on_event:
+            self._on_event(json_line(change))
+
+    def heat_map(self, scored: tuple[ScoredFrame, Observation]) -> np.ndarray:
+        """The latest frame, beside the score of each place if there is normal footage, and else its error."""
+        (row, seen), monitor = scored, self._monitor
+        label, top = f"Frame {row.frame}: score {row.score:.1f}", 1.5 * monitor.threshold
+        actual = Panel(frame_image(monitor.frame), label, row.score >= monitor.threshold)
+        if monitor.normal:
+            return compose(
+                [[actual, Panel(heat_image(seen.map, 0, top), f"Score, 0 to {top:.1f}")]], row.recording
+            )
+        return compose([[actual, comparison(monitor.frame, monitor.prediction)[2]]], row.recording)

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
-from skimage.measure import block_reduce
+
+from precnet_keras.apps.surprise.patches import in_cells
+from precnet_keras.inference.stream import Units
 
 THRESHOLD = 4.5
 """A frame that scores this much is an event."""
 
-WARM_UP = 10
-"""Frames at the start that score 0: the model is settling, and there is no past to compare with."""
+HOLD = 3
+"""Frames after an event in which the model is still recovering from it. They start no new one."""
 
 _CELLS = 64  # across the shorter side of a frame; the other lengths are in these
 _BLUR, _PATCH, _EDGE = 3, 5, 8
@@ -27,13 +29,15 @@ def _unexplained(predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
 
     A slightly misplaced edge cancels out in that, and something new does not.
     """
-    side = max(1, min(actual.shape[:2]) // _CELLS)
+    height, width, channels = actual.shape
+    side = max(1, min(height, width) // _CELLS)
     predicted, actual = (
-        ndimage.uniform_filter(block_reduce(each, (side, side, 1), np.mean), (_BLUR, _BLUR, 1))
+        ndimage.uniform_filter(in_cells(each, (height // side, width // side)), (_BLUR, _BLUR, 1))
         for each in (predicted, actual)
     )
     shifted = sliding_window_view(np.pad(predicted, [(1, 1), (1, 1), (0, 0)], "edge"), actual.shape)
-    errors = np.square(shifted.reshape(9, *actual.shape) - actual).mean(axis=-1)
+    differences = shifted.reshape(9, *actual.shape) - actual
+    errors = np.einsum("...c,...c->...", differences, differences) / channels
     return ndimage.uniform_filter(ndimage.uniform_filter(errors, (1, _PATCH, _PATCH)).min(axis=0), _PATCH)
 
 
@@ -47,26 +51,28 @@ class Novelty:
 
     def __init__(self) -> None:
         self._past: deque[_Errors] = deque(maxlen=_PAST)
-        self._seen = 0
 
-    def score(self, predicted: np.ndarray, actual: np.ndarray) -> float:
-        """Take in one frame and its prediction, as (height, width, channels)."""
-        margin = int(_MARGIN * min(actual.shape[:2]))
-        middle = (predicted - actual)[margin : -margin or None, margin : -margin or None]
-        errors = _Errors(_unexplained(predicted, actual), float(np.square(middle).mean()))
-        score = self._against_past(errors) if self._seen >= WARM_UP else 0.0
-        if self._seen >= 2:  # the first two frames are predicted without any motion to go by
+    def scores(self, frame: np.ndarray, units: Units, age: int) -> np.ndarray:
+        """A score for each cell. `age` is how many frames in a row the model saw before this one."""
+        margin = int(_MARGIN * min(frame.shape[:2]))
+        middle = (units["Ahat0"] - frame)[margin : -margin or None, margin : -margin or None]
+        errors = _Errors(_unexplained(units["Ahat0"], frame), float(np.square(middle).mean()))
+        scores = self._against_past(errors) if self._past else np.zeros_like(errors.patches)
+        if age >= 2:  # the first two frames are predicted without any motion to go by
             self._past.append(errors)
-        self._seen += 1
-        return score
+        return scores
 
-    def _against_past(self, now: _Errors) -> float:
+    def _against_past(self, now: _Errors) -> np.ndarray:
         patches, middles = map(np.array, zip(*self._past, strict=True))
         whole = now.patches.mean()
         nearby = ndimage.maximum_filter(patches.max(axis=0), _NEAR) + ndimage.maximum_filter(
             patches[-1], _FAR
         )
         # A jolt of the camera raises every patch a little, and things slide into view at the edges.
-        local = (now.patches / (nearby + 0.75 * whole + _PATCH_FLOOR))[_EDGE:-_EDGE, _EDGE:-_EDGE]
+        local, inner = np.zeros_like(now.patches), np.s_[_EDGE:-_EDGE, _EDGE:-_EDGE]
+        local[inner] = (now.patches / (nearby + 0.75 * whole + _PATCH_FLOOR))[inner]
         overall = 1.5 * whole / (patches.mean(axis=(1, 2)).max() + _WHOLE_FLOOR)
-        return float(max(local.max(initial=0), overall, now.middle / (middles.max() + _MIDDLE_FLOOR)))
+        overall = max(overall, now.middle / (middles.max() + _MIDDLE_FLOOR))
+        # What the whole frame scores is placed where its errors are.
+        spread = (now.patches + _PATCH_FLOOR) / (now.patches.max() + _PATCH_FLOOR)
+        return np.maximum(local, float(overall) * spread)

@@ -1,0 +1,95 @@
+"""Watch a camera from Python, one frame at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from precnet_keras.apps.surprise import sudden
+from precnet_keras.apps.surprise.normal import FALSE_ALARMS, Normal, Unusual, as_normal
+from precnet_keras.apps.surprise.patches import units_to_describe
+from precnet_keras.apps.surprise.watching import SETTLING, WARM_UP, shown, whole_size
+from precnet_keras.catalog.pretrained import DEFAULT
+from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.loading import Data
+from precnet_keras.inference.stream import UnitStream
+from precnet_keras.inference.video import Model, as_model
+from precnet_keras.layers.frames import as_frames
+
+
+class Observation(NamedTuple):
+    """A frame's score, which is the highest value of its (height, width) map of scores."""
+
+    score: float
+    map: np.ndarray
+
+
+class Monitor:
+    """Scores a camera's frames as they come, in constant memory.
+
+    Args:
+        normal: A `Normal`, a file that holds one, or footage to learn one from. With it, a frame scores by
+            how much it differs from that footage. Without it, a frame scores by how sudden it is.
+        false_alarms: With `normal`, how many an hour `threshold` is to allow.
+        size: Without `normal`, the size at which the model sees a frame. By default, the whole frame is
+            shrunk to the scale that the model was trained on.
+
+    Attributes:
+        threshold: The score from which a frame counts as an event.
+        frame, prediction: The latest frame as the model saw it, and what the model had predicted for it.
+    """
+
+    frame: np.ndarray
+    prediction: np.ndarray
+
+    def __init__(
+        self,
+        model: Model = DEFAULT,
+        normal: Normal | Data | None = None,
+        *,
+        false_alarms: float | None = None,
+        size: tuple[int, int] | None = None,
+    ) -> None:
+        self._model, self._size = as_model(model), size
+        self.normal = None if normal is None else as_normal(normal, self._model, size=size)
+        units, self.threshold = ["Ahat0"], sudden.THRESHOLD
+        if self.normal:
+            self.normal.require_model(self._model)
+            self._size = self.normal.frame_format.height, self.normal.frame_format.width
+            self.threshold = self.normal.threshold(FALSE_ALARMS if false_alarms is None else false_alarms)
+            units = units_to_describe(self._model.network.cell)
+        elif false_alarms is not None:
+            raise InputError("A rate of false alarms needs normal footage to measure it on. Pass --normal.")
+        self._stream = UnitStream(self._model, units)
+        self.reset()
+
+    def reset(self) -> None:
+        """Start on another recording. Its first ten frames are a warm-up, and score 0."""
+        self._scorer = Unusual(self.normal) if self.normal else sudden.Novelty()
+        self._seen = 0
+        self.skip()
+
+    def skip(self) -> None:
+        """Say that frames were lost, so that the jump is no event. The next four frames score 0."""
+        self._stream.reset()
+        self._age = 0
+
+    def observe(self, frame: ArrayLike) -> Observation:
+        """Score the next frame, which is (height, width, channels) of any size: uint8, or floats in [0, 1].
+
+        Frames must come at the rate of the normal footage, `normal.frame_format.fps`, or else at the model's.
+        """
+        pixels = self._stream.checked(np.atleast_3d(as_frames(frame)), "height, width")
+        height, width = pixels.shape[:2]
+        self.frame, units = shown(
+            self._stream, pixels, self._size or whole_size((height, width), self._model)
+        )
+        self.prediction = units["Ahat0"]
+        cells = self._scorer.scores(self.frame, units, self._age)
+        if self._seen < WARM_UP or self._age < SETTLING:
+            cells = np.zeros_like(cells)
+        self._seen, self._age = self._seen + 1, self._age + 1
+        rows, columns = (
+            np.arange(side) * count // side for side, count in zip((height, width), cells.shape, strict=True)
+        )
+        return Observation(float(cells.max()), cells[:, columns][rows])

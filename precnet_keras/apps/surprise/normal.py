@@ -1,0 +1,242 @@
+"""What is normal for one camera: learned from its footage, saved, and compared with new frames."""
+
+import dataclasses
+import hashlib
+import itertools
+import json
+import os
+import warnings
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from precnet_keras.apps import writers
+from precnet_keras.apps.outputs import new_outputs
+from precnet_keras.apps.surprise.exemplars import Exemplars, Trail
+from precnet_keras.apps.surprise.patches import IMPORTANCE, Describer, Patches, in_cells, units_to_describe
+from precnet_keras.apps.surprise.watching import SETTLING, read_ahead, shown, whole_size, whole_video
+from precnet_keras.catalog.pretrained import DEFAULT
+from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.io.progress import frame_bar
+from precnet_keras.data_utils.loading import Data
+from precnet_keras.data_utils.preprocessing import DEFAULT_FPS
+from precnet_keras.data_utils.readers.live import is_live, public_name
+from precnet_keras.data_utils.transforms import resize
+from precnet_keras.data_utils.types import Clip, FrameFormat
+from precnet_keras.data_utils.wording import counted
+from precnet_keras.inference.stream import Units, UnitStream
+from precnet_keras.inference.video import Model, Video, as_model
+from precnet_keras.models.predictive import PredictiveModel
+
+VERSION = 1
+"""Of the saved file. It covers the layout, and the meaning of the features."""
+
+FALSE_ALARMS = 10.0
+"""How many false alarms an hour the threshold allows by default."""
+
+HOLD = 10
+"""An event is over once this many frames in a row are below the threshold."""
+
+_HEADER = "precnet_normal"
+_LEAST_FRAMES = 50
+_MOST_APART = 600  # frames: by then, the same things are seldom still in view
+_USUAL_FRAMES = 100
+_LEAST_TAIL = 10  # peaks
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Normal:
+    """What a model made of a fixed camera's normal footage. Get one from `Normal.learn` or `Normal.load`.
+
+    Attributes:
+        frame_format: The size, rate and units at which the footage was shown, as new footage must be too.
+        frames: How many frames it was learned from.
+        peaks: The highest score of each stretch of that footage when it was held out, from the highest down.
+    """
+
+    frame_format: FrameFormat
+    frames: int
+    peaks: np.ndarray = dataclasses.field(repr=False)
+    usual: np.ndarray = dataclasses.field(repr=False)
+    exemplars: dict[str, Exemplars] = dataclasses.field(repr=False)
+    model_digest: str = dataclasses.field(repr=False)
+
+    @classmethod
+    def learn(cls, footage: Data, model: Model = DEFAULT, **reading: Any) -> "Normal":
+        """Learn from every recording of some footage in which nothing unusual happens. It needs no labels.
+
+        Args:
+            **reading: `size`, `fps` and the options that describe an array, as for `write_predictions`.
+        """
+        if is_live(footage):
+            raise InputError(f"{public_name(str(footage))} is live, but normal footage must be a recording.")
+        model = as_model(model)
+        video = whole_video(model, footage, **reading)
+        own = video.frame_format.height, video.frame_format.width
+        size = reading.get("size") or whole_size(own, model)
+        frame_format = dataclasses.replace(video.frame_format, height=size[0], width=size[1], fit="stretch")
+        require_rate(video.clips, frame_format.fps)
+        usual = _usual_picture(whole_video(model, footage, **reading | {"report": lambda _: None}), size)
+        recordings = _described(video, size, usual)
+        frames = sum(map(len, recordings))
+        if frames < _LEAST_FRAMES:
+            raise InputError(
+                f"{video.name} has {counted(frames, 'frame')} to learn from at this rate, but at least "
+                f"{_LEAST_FRAMES} are needed. Give more normal footage."
+            )
+        apart, learned = min(frames // 10, _MOST_APART), {}
+        for aspect in next(filter(None, recordings))[0]:
+            patches = [[frame[aspect] for frame in recording] for recording in recordings]
+            learned[aspect] = Exemplars.learn(patches, IMPORTANCE[aspect], apart)
+        scores = np.max([each.held_out for each in learned.values()], axis=0)
+        peaks = scores[(scores > 0) & (scores == ndimage.maximum_filter1d(scores, 2 * HOLD + 1))]
+        exemplars = {aspect: each.exemplars for aspect, each in learned.items()}
+        return cls(frame_format, frames, np.unique(peaks)[::-1], usual, exemplars, _digest(model))
+
+    @property
+    def hours(self) -> float:
+        """The length of the footage. Frames without times are taken to come ten a second."""
+        return self.frames / (self.frame_format.fps or DEFAULT_FPS) / 3600
+
+    def threshold(self, false_alarms: float = FALSE_ALARMS) -> float:
+        """The score that footage like the normal footage reaches `false_alarms` times an hour.
+
+        The footage is seldom long enough to show so rare a score. So the highest of its held-out peaks are
+        taken to fall off exponentially, at a rate that is the less certain the fewer they are.
+        """
+        if not 0 < false_alarms < np.inf:
+            raise InputError(f"The false alarms an hour must be above zero, but got {false_alarms}.")
+        allowed = false_alarms * self.hours
+        count = min(len(self.peaks) - 1, max(_LEAST_TAIL, len(self.peaks) // 10))
+        if count < 1:
+            return float(self.peaks.max(initial=1.0))
+        if allowed >= count:
+            return float(self.peaks[min(int(allowed), len(self.peaks)) - 1])
+        excess = (self.peaks[:count] - self.peaks[count]).sum()
+        return float(self.peaks[count] + excess * (((count + 1) / allowed) ** (1 / count) - 1))
+
+    def require_model(self, model: PredictiveModel) -> None:
+        """Refuse a model other than the one whose units were learned."""
+        if _digest(model) != self.model_digest:
+            raise InputError(
+                "What is normal was learned with another model. Use that model, or learn it again from the "
+                "normal footage."
+            )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.npz` file of plain arrays. It replaces only a file that this package wrote."""
+        header = {
+            "version": VERSION,
+            "frame_format": dataclasses.asdict(self.frame_format),
+            "frames": self.frames,
+            "model_digest": self.model_digest,
+            "levels": {aspect: each.level for aspect, each in self.exemplars.items()},
+        }
+        arrays = {_HEADER: np.array(json.dumps(header)), "peaks": self.peaks, "usual": self.usual}
+        for aspect, each in self.exemplars.items():
+            arrays |= {f"{aspect}_points": each.points, f"{aspect}_weights": each.weights}
+        with new_outputs([Path(path)], [".npz"], overwrite=True) as [draft]:
+            writers.save_npz(arrays, draft)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Normal":
+        """Read what `save` wrote."""
+        try:
+            with np.load(path, allow_pickle=False) as arrays:
+                header = json.loads(str(arrays[_HEADER]))
+                if header["version"] == VERSION:
+                    exemplars = {
+                        aspect: Exemplars(arrays[f"{aspect}_points"], arrays[f"{aspect}_weights"], level)
+                        for aspect, level in header["levels"].items()
+                    }
+                    frame_format, digest = FrameFormat(**header["frame_format"]), header["model_digest"]
+                    peaks, usual = arrays["peaks"], arrays["usual"]
+                    return cls(frame_format, header["frames"], peaks, usual, exemplars, digest)
+        except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+            raise InputError(f"{path} is damaged, or was not written by `precnet surprise`.") from error
+        raise InputError(
+            f"{path} has format {header['version']}, but this version reads format {VERSION}. Learn it again "
+            "from the normal footage."
+        )
+
+
+def as_normal(normal: "Normal | Data", model: PredictiveModel, **reading: Any) -> Normal:
+    """The `Normal` itself, the one that a file holds, or one that is learned from footage."""
+    if isinstance(normal, Normal):
+        return normal
+    if isinstance(normal, str | os.PathLike) and zipfile.is_zipfile(normal):
+        with zipfile.ZipFile(normal) as archive:
+            if f"{_HEADER}.npy" in archive.namelist():
+                return Normal.load(normal)
+    return Normal.learn(normal, model, **reading)
+
+
+def require_rate(clips: Iterable[Clip], fps: float | None) -> None:
+    """Refuse recordings in which everything would seem faster or slower than in the normal footage."""
+    for clip in clips:
+        if clip.fps and fps and not 0.87 < clip.fps / fps < 1.15:
+            raise InputError(
+                f"{clip.name} is read at {clip.fps:.4g} fps, but the normal footage at {fps:.4g} fps, so "
+                "their speeds cannot be compared. Learn with an --fps that both rates are multiples of."
+            )
+
+
+class Unusual:
+    """Scores the frames of one recording by how far their patches are from the normal ones."""
+
+    def __init__(self, normal: Normal) -> None:
+        self._normal, self._describer = normal, Describer(normal.usual)
+        self._trails = {aspect: Trail() for aspect in normal.exemplars}
+
+    def scores(self, frame: np.ndarray, units: Units, age: int) -> np.ndarray:
+        """A score for each cell. `age` is how many frames in a row the model saw before this one."""
+        cells, described = (
+            np.zeros(self._normal.usual.shape[:2], np.float32),
+            self._describer.describe(frame, units),
+        )
+        if age < SETTLING:
+            return cells
+        for aspect, patches in described.items():
+            scores = self._trails[aspect].follow(
+                patches.places, self._normal.exemplars[aspect].scores(patches)
+            )
+            at = np.minimum(np.rint(patches.places).astype(int), np.array(cells.shape) - 1)
+            np.maximum.at(cells, tuple(at.T), scores)
+        return ndimage.maximum_filter(cells, 3)
+
+
+def _digest(model: PredictiveModel) -> str:
+    return hashlib.sha256(b"".join(each.tobytes() for each in model.network.get_weights())).hexdigest()
+
+
+def _usual_picture(video: Video, size: tuple[int, int]) -> np.ndarray:
+    """The median of frames from all through the footage, in cells."""
+    kept: list[np.ndarray] = []
+    step = 1
+    for number, frame in enumerate(itertools.chain.from_iterable(clip.frames for clip in video.clips)):
+        if number % step == 0:
+            kept.append(in_cells(resize(video.frame_format.to_network(frame.pixels), size, "stretch")))
+        if len(kept) == 2 * _USUAL_FRAMES:
+            kept, step = kept[::2], 2 * step
+    with warnings.catch_warnings(action="ignore"):  # about cells that are always missing
+        return np.nan_to_num(np.nanmedian(kept, axis=0))
+
+
+def _described(video: Video, size: tuple[int, int], usual: np.ndarray) -> list[list[dict[str, Patches]]]:
+    """The patches of each frame of each recording, once the model has settled."""
+    stream, recordings = UnitStream(video.model, units_to_describe(video.model.network.cell)), []
+    with frame_bar(0, "Learning what is normal") as bar:
+        for clip in video.clips:
+            stream.reset()
+            describer, frames = Describer(usual), []
+            for frame in read_ahead(video, clip):
+                frames.append(
+                    describer.describe(*shown(stream, video.frame_format.to_network(frame.pixels), size))
+                )
+                bar.update()
+            recordings.append(frames[SETTLING:])
+    return recordings

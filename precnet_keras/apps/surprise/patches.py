@@ -1,0 +1,182 @@
+"""Describe the patches of a fixed camera's frame in which something is going on.
+
+A frame is divided into square cells. Where cells differ from the camera's usual picture, patches are
+described in three aspects: how they move, what shape they have, and the model's state there, which is its
+error and its representations. Nothing here knows what is normal.
+
+A saved `Normal` holds these descriptions, so any change to them needs a new `normal.VERSION`.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from precnet_keras.inference.stream import Units
+from precnet_keras.layers.cell import Cell
+
+CELL = 4
+"""The side of a cell, in pixels. Every other length here is in cells."""
+
+_FOREGROUND, _CHANGE = 0.05, 0.04  # the differences of brightness that count half as such
+_LEAST_FOREGROUND = 0.15  # a patch with a smaller share of foreground is not described
+_LEAST_CHANGE = 0.02  # keeps the velocity of a patch that hardly changes near zero
+_MOTION_RATE = 0.6  # the newest frame's share in the running mean of motion
+_MOTION_SIDE, _SHAPE_SIDE = 3, 7
+_FAINT = 0.1  # a difference up to this, if it is there from the first frame on, is taken for another light
+_DRIFT = 0.001  # how far the background's brightness follows the picture in one frame
+
+
+class Importance(NamedTuple):
+    """What counts in the distance between two patches.
+
+    Attributes:
+        parts: The weight of each part, once it has been scaled to a spread of 1.
+        place: The weight of each cell between them. So a thing may be normal in one place and not in another.
+    """
+
+    parts: tuple[float, ...]
+    place: float
+
+
+IMPORTANCE = {
+    "motion": Importance((1, 0.15), 0.06),
+    "shape": Importance((1, 0.5), 0.03),
+    "state": Importance((1, 1), 0.03),
+}
+
+
+class Patches(NamedTuple):
+    """Some patches of one frame.
+
+    Attributes:
+        places: (patches, 2): the row and the column of each, in cells.
+        parts: Their features, as one (patches, features) array for each kind of quantity.
+    """
+
+    places: np.ndarray
+    parts: list[np.ndarray]
+
+
+def units_to_describe(cell: Cell) -> list[str]:
+    """The prediction, the flow if this network measures any, and its highest representation if it has one."""
+    units = cell.units()
+    representations = [name for name in units if re.fullmatch(r"R(bu|td)?\d*", name)]
+    highest = sorted(representations, key=lambda name: (units[name].level, units[name].sees_frame))[-1:]
+    return ["Ahat0", *(["flow"] if "flow" in units else []), *highest]
+
+
+def in_cells(values: np.ndarray, grid: tuple[int, int] | None = None) -> np.ndarray:
+    """The mean of a (height, width, channels) map in each cell. A map that is coarser needs the `grid`."""
+    for axis, count in enumerate(grid or [max(1, side // CELL) for side in values.shape[:2]]):
+        edges = np.arange(count + 1) * values.shape[axis] // count
+        sizes = np.maximum(np.diff(edges), 1).astype(np.float32)
+        values = np.add.reduceat(values, edges[:-1], axis) / sizes.reshape(-1, *[1] * (2 - axis))
+    return values
+
+
+def _grey(frame: np.ndarray) -> np.ndarray:
+    return np.einsum("...c->...", frame) / np.float32(frame.shape[-1])
+
+
+def _saturated(difference: np.ndarray, half: float) -> np.ndarray:
+    """From 0 to 1, so that a dark thing on a dark ground counts much as a bright one does."""
+    square = np.square(difference)
+    return square / (square + np.float32(half**2))
+
+
+def _centres(foreground: np.ndarray) -> np.ndarray:
+    """The middle of each blob, to a fraction of a cell. Patches that are centred alike compare far better."""
+    blurred = ndimage.gaussian_filter(foreground, 1.0, mode="constant")
+    peaks = np.argwhere((blurred > _LEAST_FOREGROUND) & (blurred >= ndimage.maximum_filter(blurred, 3)))
+    padded, offsets = np.pad(blurred, 1), []
+    for step in np.eye(2, dtype=int):
+        before, at, after = (padded[tuple((peaks + 1 + way * step).T)] for way in (-1, 0, 1))
+        offsets.append(0.5 * (before - after) / np.minimum(before + after - 2 * at, -1e-6))
+    return peaks + np.stack(offsets, axis=-1)
+
+
+def _around(cells: np.ndarray, places: np.ndarray, side: int, step: int = 1) -> np.ndarray:
+    """(places, side, side, channels): a map's values around each place, interpolated between cells."""
+    offsets = step * (np.arange(side) - side // 2)
+    last = np.array(cells.shape[:2])[:, None] - 1
+    points = np.clip(places[..., None] + offsets, 0, last)
+    low = points.astype(int)
+    high, share = np.minimum(low + 1, last), (points - low).astype(np.float32)
+    down, across = share[:, 0, :, None, None], share[:, 1, None, :, None]
+
+    def along(rows: np.ndarray) -> np.ndarray:
+        left, right = (cells[rows[:, 0, :, None], columns[:, 1, None, :]] for columns in (low, high))
+        return left + across * (right - left)
+
+    return (1 - down) * along(low) + down * along(high)
+
+
+def _flat(patches: np.ndarray) -> np.ndarray:
+    return patches.reshape(len(patches), int(np.prod(patches.shape[1:])))
+
+
+class Describer:
+    """Describes the frames of one recording, in order.
+
+    Args:
+        usual: The camera's usual picture, in cells.
+    """
+
+    def __init__(self, usual: np.ndarray) -> None:
+        self._usual, self._grid = usual, (usual.shape[0], usual.shape[1])
+        self._background: np.ndarray | None = None
+        self._before: np.ndarray | None = None
+        self._motion = np.zeros((*self._grid, 3), np.float32)
+
+    def describe(self, frame: np.ndarray, units: Units) -> dict[str, Patches]:
+        """The patches of each aspect. `units` are those of `units_to_describe`."""
+        grey, foreground = _grey(frame), self._foreground(in_cells(frame))
+        centres = _centres(foreground)
+        found = {
+            "shape": self._shape(grey, foreground, centres),
+            "state": self._state(frame, units, centres),
+        }
+        if "flow" in units:
+            found["motion"] = self._moving(grey, units["flow"], foreground)
+        return found
+
+    def _foreground(self, cells: np.ndarray) -> np.ndarray:
+        """How far each cell differs from both the usual picture and today's background, from 0 to 1."""
+        exposure = np.median(
+            (np.abs(_grey(cells)) + _FOREGROUND) / (np.abs(_grey(self._usual)) + _FOREGROUND)
+        )
+        cells = cells / np.clip(exposure, 0.5, 2)
+        if self._background is None:
+            self._background = self._usual + np.clip(cells - self._usual, -_FAINT, _FAINT)
+        self._background += np.clip(cells - self._background, -_DRIFT, _DRIFT)
+        differences = (np.abs(cells - each).max(axis=-1) for each in (self._usual, self._background))
+        return _saturated(np.minimum(*differences), _FOREGROUND)
+
+    def _moving(self, grey: np.ndarray, flow: np.ndarray, foreground: np.ndarray) -> Patches:
+        """The velocity of the pixels that change, and how much of the patch is foreground."""
+        change = _saturated(grey - (grey if self._before is None else self._before), _CHANGE)[..., None]
+        self._before = grey
+        now = np.concatenate([in_cells(change), in_cells(change * flow)], axis=-1)
+        self._motion += _MOTION_RATE * (now - self._motion)
+        maps = np.concatenate([foreground[..., None], self._motion], axis=-1)
+        means = ndimage.uniform_filter(maps, (_MOTION_SIDE, _MOTION_SIDE, 1), mode="constant")[::2, ::2]
+        chosen = means[..., 0] > _LEAST_FOREGROUND
+        share, changing, moved = np.split(means[chosen], [1, 2], axis=1)
+        return Patches(2.0 * np.argwhere(chosen), [moved / (changing + _LEAST_CHANGE), share])
+
+    def _shape(self, grey: np.ndarray, foreground: np.ndarray, centres: np.ndarray) -> Patches:
+        """The outline, and the strength of the edges inside it in four directions. Neither has a colour."""
+        padded = np.pad(grey, 1, "edge")
+        down, across = padded[2:, 1:-1] - padded[:-2, 1:-1], padded[1:-1, 2:] - padded[1:-1, :-2]
+        slopes = (down, across, (down + across) * 0.707, (down - across) * 0.707)
+        edges = np.concatenate([in_cells(np.abs(each)[..., None]) for each in slopes], axis=-1)
+        outline = _around(foreground[..., None], centres, _SHAPE_SIDE)
+        inside = outline * np.sqrt(np.abs(_around(edges, centres, _SHAPE_SIDE)))
+        return Patches(centres, [_flat(outline), _flat(inside)])
+
+    def _state(self, frame: np.ndarray, units: Units, centres: np.ndarray) -> Patches:
+        error = np.sqrt(in_cells(_grey(np.abs(units["Ahat0"] - frame))[..., None]))
+        maps = [error, *(in_cells(units[name], self._grid) for name in units if name.startswith("R"))]
+        return Patches(centres, [_flat(_around(each, centres, 3, step=2)) for each in maps])

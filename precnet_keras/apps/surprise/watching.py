@@ -1,0 +1,58 @@
+"""How footage is shown to a model that watches it: whole, and read beside the network."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from precnet_keras.data_utils.io.prefetch import prefetched
+from precnet_keras.data_utils.loading import Data, own_size, read_footage
+from precnet_keras.data_utils.transforms import covering_size, resize
+from precnet_keras.data_utils.types import Clip, Frame, FrameFormat
+from precnet_keras.inference.stream import Units, UnitStream
+from precnet_keras.inference.video import Video, require_finite
+from precnet_keras.models.predictive import PredictiveModel
+
+WARM_UP = 10
+"""Frames at the start of a recording that score 0, while the model settles."""
+
+SETTLING = 4
+"""Frames that the model needs to pick up the motion. After frames were lost, these score 0."""
+
+_READ_AHEAD_BYTES = 32_000_000
+
+
+def whole_size(own: tuple[int, int], model: PredictiveModel) -> tuple[int, int]:
+    """The size at which a whole frame has the scale that a model was trained on. It is never enlarged."""
+    trained = model.frame_format or FrameFormat()
+    return min(own, covering_size(own, (trained.height, trained.width)))
+
+
+def whole_video(model: PredictiveModel, source: Data, recording: str | None = None, **reading: Any) -> Video:
+    """Every recording of a source, or the one named, uncropped. `reading` is for `read_footage`."""
+    if not reading.get("size"):
+        described = {key: value for key, value in reading.items() if key not in ("size", "fps", "report")}
+        own = own_size(source, recording, **described)
+        reading["size"] = own and whole_size(own, model)
+    return Video(model, source, recording, every=True, fit="stretch", **reading)
+
+
+def recording_names(source: Data, **reading: Any) -> list[str]:
+    """The names of a source's recordings."""
+    return [clip.name for clip in read_footage(source, report=lambda _: None, **reading)[1]]
+
+
+def read_ahead(video: Video, clip: Clip) -> Iterator[Frame]:
+    """A recording's frames, decoded in a thread while the network works."""
+    shape = video.frame_format
+    return prefetched(clip.frames, 2 + _READ_AHEAD_BYTES // (4 * shape.height * shape.width * shape.channels))
+
+
+def shown(stream: UnitStream, frame: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, Units]:
+    """Show a frame at `size`. Return it as floats, with missing pixels as predicted, and the units."""
+    frame = resize(frame if frame.dtype == np.uint8 else frame.astype(np.float32), size, "stretch")
+    units = stream.step(frame)
+    predicted = require_finite(units["Ahat0"], "The model")
+    if frame.dtype == np.uint8:
+        return frame / np.float32(255), units
+    return np.where(np.isnan(frame), predicted, frame), units
