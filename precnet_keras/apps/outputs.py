@@ -55,8 +55,8 @@ def new_outputs(
             refuse_existing(path)
             path.parent.mkdir(parents=True, exist_ok=True)
         yield list(paths)
-        for folder in filter(Path.is_dir, paths):
-            (folder / OUTPUT_MARKER).write_bytes(_marking(folder))
+        for path in filter(Path.is_dir, paths):
+            (path / OUTPUT_MARKER).write_bytes(_marking(path))
         return
     earlier = [path for path in paths if overwrite and _is_ours(path) and not _holds(path, source)]
     for path in paths:

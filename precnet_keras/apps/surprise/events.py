@@ -1,6 +1,6 @@
 """Group the frames that reach the threshold into events."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -52,7 +52,7 @@ class Change(NamedTuple):
     picture: np.ndarray
 
 
-def _place(scores: np.ndarray) -> dict[str, float]:
+def _place(scores: np.ndarray) -> dict[str, Any]:
     regions, _ = ndimage.label(scores >= _PLACE_SHARE * scores.max())
     rows, columns = ndimage.find_objects(regions)[regions.flat[scores.argmax()] - 1]
     height, width = scores.shape
@@ -84,7 +84,7 @@ class EventFinder:
             return self._open
         event = self._open.event._replace(last_frame=row.frame, last_seconds=row.seconds)
         if row.score > event.score:
-            event = event._replace(score=row.score, **_place(scores))  # type: ignore[arg-type]
+            event = event._replace(score=row.score, **_place(scores))
             self._open = self._open._replace(peak=row, picture=picture)
         self._open = self._open._replace(event=event)
         return None

@@ -106,7 +106,8 @@ class Exemplars:
         # A blank patch is always among them, for footage in which nothing ever happens.
         exemplars = np.concatenate([points[kept], np.zeros((1, len(weights)), np.float32)])
         times = np.append(np.repeat(np.arange(len(frames)), counts)[kept], -np.inf)
-        squares, highest = _squares(exemplars), []
+        squares = _squares(exemplars)
+        highest: list[float] = []
         for recording in recordings:
             trail = Trail()
             for frame in recording:

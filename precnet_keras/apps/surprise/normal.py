@@ -80,7 +80,7 @@ class Normal:
         size = reading.get("size") or whole_size(own, model)
         frame_format = dataclasses.replace(video.frame_format, height=size[0], width=size[1], fit="stretch")
         require_rate(video.clips, frame_format.fps)
-        usual = _usual_picture(whole_video(model, footage, **reading | {"report": lambda _: None}), size)
+        usual = _usual_picture(whole_video(model, footage, report=lambda _: None, **reading), size)
         recordings = _described(video, size, usual)
         frames = sum(map(len, recordings))
         if frames < _LEAST_FRAMES:
