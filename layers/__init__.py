@@ -9,6 +9,7 @@ from precnet_keras.layers.network import Network
 from precnet_keras.layers.precnet import PreCNet, PreCNetCell
 from precnet_keras.layers.prednet import PredNet, PredNetCell
 from precnet_keras.layers.preludenet import PreludeNet, PreludeNetCell
+from precnet_keras.layers.warping.network import PreCNetWarp, PreCNetWarpCell
 
 __all__ = [
     "Cell",
@@ -20,6 +21,8 @@ __all__ = [
     "PreCNetCell",
     "PreCNetMotion",
     "PreCNetMotionCell",
+    "PreCNetWarp",
+    "PreCNetWarpCell",
     "PredNet",
     "PredNetCell",
     "PreludeNet",

@@ -64,7 +64,7 @@ class Cell(keras.layers.Layer):
         pixel_max: Predicted pixels are clipped to this.
         error_activation: The name of the activation that rectifies the two halves of an error.
         error_units: The error unit of each level after the frame has been seen, if it has such units.
-        moves_pixels: Whether it predicts by moving real pixels, so that a stream can work at any size.
+        moves_pixels: Whether it is `PreCNetWarpCell`'s kind, whose motion a stream can apply at any size.
         default_loss: The name of the pixel loss that it is trained by, unless another is chosen.
         reach: Set it only if the first top-down phase gives the same values at every pixel that is further
             than this from an edge. That phase is then computed on a small frame.
@@ -109,6 +109,10 @@ class Cell(keras.layers.Layer):
         """The top-down phase. It gets no frame, so it cannot leak one."""
         raise NotImplementedError
 
+    def first_predict(self, state: State) -> tuple[State, Units]:
+        """The top-down phase before any frame. By default it is like the others."""
+        return self.predict(state)
+
     def correct(self, state: State, frame: Tensor) -> tuple[State, Units]:
         """The bottom-up phase."""
         raise NotImplementedError
@@ -127,7 +131,7 @@ class Cell(keras.layers.Layer):
         Args:
             frame: It is 0 where it is missing.
             measured: Booleans of the frame's shape.
-            extrapolate: A boolean: the frame is to be ignored.
+            extrapolate: Whether the frame is to be ignored, as a tensor or a plain `bool`.
         """
         frame = ops.where(measured, frame, self.expected(state))
         return self.correct(state, ops.where(extrapolate, self.stand_in(state), frame))

@@ -82,7 +82,7 @@ class Rollout:
             )
         zero = opaque_zeros(ops.cast(ops.sum(tree.flatten(kernels)[0]), "float32"))
         with self._bound(kernels):
-            state, units = self.cell.predict(
+            state, units = self.cell.first_predict(
                 tree.map_structure(lambda x: x + zero, self.cell.initial_state(1, *small))
             )
 
@@ -96,7 +96,7 @@ class Rollout:
         return tree.map_structure(grow, state), self._read(units, height, width)
 
     def step(
-        self, kernels: Kernels, state: State, frame: Tensor, extrapolate: Tensor | None = None
+        self, kernels: Kernels, state: State, frame: Tensor, extrapolate: Tensor | bool = False
     ) -> tuple[State, Outputs]:
         """Take in frame t, or the cell's stand-in if `extrapolate` is true, and predict frame t + 1.
 
@@ -104,10 +104,8 @@ class Rollout:
         """
         _, height, width, _ = ops.shape(frame)
         frame = pad_to_multiple(frame, self.multiple)
-        measured, ignored = (
-            is_measured(frame),
-            ops.cast(False if extrapolate is None else extrapolate, "bool"),
-        )
+        measured = is_measured(frame)
+        ignored = extrapolate if isinstance(extrapolate, bool) else ops.cast(extrapolate, "bool")
         with self._bound(kernels):
             state, bottom_up = self.cell.observe(state, ops.where(measured, frame, 0.0), measured, ignored)
             state, top_down = self.cell.predict(state)

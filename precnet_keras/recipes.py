@@ -144,7 +144,8 @@ _ALL = (
         description="Crops large enough to measure flow in, for precnet_motion",
         preset="precnet_motion",
         init="paper",
-        clip_length=8,
+        clip_length=10,
+        extrap_start_time=5,
         batch_size=2,
         crop=(96, 128),
         epochs=6,
@@ -155,7 +156,7 @@ _ALL = (
         muon=True,
         xla_from=200,
         exposure=1.0,
-        fine_tuning=0.02,
+        fine_tuning=0.2,
         keep="sway",  # it would learn the rhythm of a few drives by heart
     ),
     Recipe(

@@ -27,7 +27,7 @@ _DRIVING = sinav.Settings(size=(144, 224), frames=10, fov=48, speed=(2, 15), pan
 _LEAST_CHANGE = 1.5  # grey levels a frame, on average, below which a window counts as still
 
 
-def _decode(path: Path) -> np.ndarray:
+def decode(path: Path) -> np.ndarray:
     """The frames of a video, at 30 a second or fewer."""
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
@@ -45,7 +45,7 @@ def _simulate() -> np.ndarray:
     return np.array([[frame.pixels for frame in sinav.render(world, channels=()).frames] for world in worlds])
 
 
-def _cached(path: Path, make: Callable[..., np.ndarray], *arguments: object) -> np.ndarray:
+def cached(path: Path, make: Callable[..., np.ndarray], *arguments: object) -> np.ndarray:
     if not path.exists():
         with staged(path, replace=True) as draft:
             np.save(draft, make(*arguments))
@@ -97,7 +97,7 @@ class EverydayClips:
         paths = sorted(path for path in footage.rglob("*") if path.suffix.lower() in (".mp4", ".mkv"))
         names = ("_".join(path.relative_to(footage).parts) for path in paths)
         videos = [
-            _cached(cache / f"{name}.npy", _decode, path) for name, path in zip(names, paths, strict=True)
+            cached(cache / f"{name}.npy", decode, path) for name, path in zip(names, paths, strict=True)
         ]
         self.videos = [each for each in videos if len(each) >= FRAMES and min(each.shape[1:3]) >= 2 * HEIGHT]
         if not self.videos:
@@ -105,7 +105,7 @@ class EverydayClips:
         # A long film counts for more than a short clip, but not in proportion.
         weights = np.sqrt([len(each) for each in self.videos])
         self.weights = weights / weights.sum()
-        self.drives = _cached(cache / "drives.npy", _simulate)
+        self.drives = cached(cache / "drives.npy", _simulate)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         kind = rng.choice(list(SHARES), p=list(SHARES.values()))

@@ -20,7 +20,7 @@ from precnet_keras.data_utils.loading import Data, own_size
 from precnet_keras.data_utils.readers import netcdf
 from precnet_keras.data_utils.readers.arrays import ArrayOptions
 from precnet_keras.data_utils.wording import counted
-from precnet_keras.inference.stream import UnitStream
+from precnet_keras.inference.stream import FullSizeStream
 from precnet_keras.inference.video import Model, PredictedFrame, Video, as_model
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.visualization.layouts import STRIP_SIDE
@@ -103,7 +103,7 @@ def write_predictions(
         if "uncertainty" in panels and "uncertainty" not in known:
             raise InputError(f"{video.model.name} has no uncertainty to show. {DEFAULT} has.")
         wanted = ["Ahat0", "uncertainty"] if "uncertainty" in panels or kind == ".nc" else ["Ahat0"]
-        stream = UnitStream(video.model, [name for name in wanted if name in known])
+        stream = FullSizeStream(video.model, [name for name in wanted if name in known])
         predictions, views = video.run(stream, start, frames, steps), Views(video, panels)
         if kind == ".png":
             return Written(path, _write_strip(predictions, views, max(columns, 0), draft) - steps, steps)

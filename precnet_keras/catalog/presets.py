@@ -63,10 +63,10 @@ PRESETS = {
     ),
     "precnet_motion": Preset(
         "Our PreCNet that moves the last frame along a predicted flow",
-        "PreCNetMotion",
-        {"stack_sizes": (3, 8, 16), "R_stack_sizes": (8, 16, 24)},
-        (1, 0, 0),
-        118_241,
+        "PreCNetWarp",
+        {"channels": 3, "widths": (32, 32, 48, 48)},
+        (1, 0, 0, 0),
+        422_477,
         ("motion", "motion"),
     ),
     "prednet": Preset(

@@ -13,16 +13,19 @@ from numpy.typing import ArrayLike
 from precnet_keras.backend import devices, policy
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
+from precnet_keras.data_utils.types import FrameFormat
 from precnet_keras.layers.cell import Cell
 from precnet_keras.layers.fast_conv.mode import fast_conv
-from precnet_keras.layers.frames import as_frames, check_frames
+from precnet_keras.layers.frames import as_frames, check_frames, is_measured
 from precnet_keras.layers.rollout import Readout, Rollout
+from precnet_keras.layers.warping import full_size
 from precnet_keras.models.predictive import PredictiveModel
 
 Clamp = Mapping[str, ArrayLike] | None
 Units = dict[str, np.ndarray]
 
 _COPIES_OF_UNITS = 4  # A step's peak memory, in multiples of all its units.
+_COPIES_OF_FRAME = 12  # The same for drawing at full size, in multiples of the frame.
 
 # A cell's compiled programs refer to it weakly, so they are freed with it.
 _compilers: weakref.WeakKeyDictionary[Cell, Callable[..., Any]] = weakref.WeakKeyDictionary()
@@ -75,6 +78,7 @@ class UnitStream:
     def reset(self) -> None:
         """Forget the frames so far. The next may be of another size."""
         self._state: Any = None
+        self._latest: Any = None
 
     def step(self, frame: ArrayLike) -> Units:
         """Take in a frame of ([batch,] height, width, channels), and return each unit's entry for it."""
@@ -83,16 +87,14 @@ class UnitStream:
         frames = frames.reshape(-1, *frames.shape[-3:])
         if self._state is not None and not self.repeats and frames.shape != self._shape:
             raise InputError(f"Frames must keep their shape {self._shape}. Received: {frames.shape}")
-        if self._state is None:
-            require_room(self._cell, *frames.shape[:3])
         pixels = frames.astype("float32") / np.float32(255 if frames.dtype == np.uint8 else 1)
         if self._state is None or self.repeats:
-            self._state, self._latest = self._start(pixels)
+            self._begin(pixels)
         self._shape: tuple[int, ...] = frames.shape
         self._clips = 0 if alone else slice(None)
         for _ in range(self.repeats or 1):
             before = self._latest
-            self._state, self._latest = self._step(self._state, pixels, np.array(False))
+            self._state, self._latest = self._advance(self._state, pixels)
         # A step makes the top-down units of the next frame, so this frame's were made by the step before.
         return self._arrays({n: (self._latest if u.sees_frame else before)[n] for n, u in self.units.items()})
 
@@ -103,7 +105,18 @@ class UnitStream:
         state, units = self._state, self._latest
         while True:
             yield self._arrays(units)
-            state, units = self._step(state, np.zeros(self._shape, "float32"), np.array(True))
+            state, units = self._advance(state, None)
+
+    def _begin(self, pixels: np.ndarray) -> None:
+        require_room(self._cell, *pixels.shape[:3])
+        self._blank = ops.zeros(pixels.shape, "float32")
+        self._state, self._latest = self._start(self._blank)
+
+    def _advance(self, state: Any, pixels: np.ndarray | None) -> tuple[Any, Any]:
+        """The next state and its units. Without a frame, the model is fed its own prediction."""
+        return self._step(
+            state, self._blank if pixels is None else ops.convert_to_tensor(pixels), np.array(pixels is None)
+        )
 
     def batches(self, count: int) -> Iterator[slice]:
         """Which of `count` clips to run together. The stream is reset for each batch."""
@@ -153,8 +166,73 @@ def allocate(units: Units, *counts: int) -> Units:
     return {name: np.empty((*counts, *x.shape), "float32") for name, x in units.items()}
 
 
-class Stream(UnitStream):
+@functools.cache
+def _full_size_programs(factor: int, jit: bool) -> list[Any]:
+    def take(frames: Any, picture: Any, expected: Any) -> tuple[Any, Any]:
+        """The small frames, and the last real pictures, in which missing pixels are as predicted."""
+        measured = is_measured(frames)
+        real = ops.any(measured, axis=(1, 2, 3), keepdims=True)
+        return full_size.shrunk(frames, factor), ops.where(
+            real, ops.where(measured, frames, expected), picture
+        )
+
+    def draw(picture: Any, small: Any, units: Any) -> Any:
+        small = small[:, : units["Ahat0"].shape[1], : units["Ahat0"].shape[2]]
+        large = {"Ahat0": full_size.redraw(picture, small, units["Ahat0"], units["flowhat"], factor)}
+        if "uncertainty" in units:
+            large["uncertainty"] = full_size.enlarged(units["uncertainty"], factor, picture)
+        return large
+
+    return [devices.compiled(each, jit) for each in (take, draw)]
+
+
+class FullSizeStream(UnitStream):
+    """A stream for frames of any size, if the model moves pixels. For other models it is a `UnitStream`.
+
+    The network sees large frames shrunk by a whole factor, to about the size that it was trained on. `Ahat0`
+    and `uncertainty` come back at the frames' own size, and the other units at the network's.
+    """
+
+    def __init__(self, model: PredictiveModel, units: Sequence[str], clamp: Clamp = None) -> None:
+        trained = model.frame_format or FrameFormat()
+        self._model_side = min(trained.height, trained.width)
+        needed = ["Ahat0", "flowhat"] if model.network.cell.moves_pixels else []
+        super().__init__(model, list(dict.fromkeys([*units, *needed])), clamp)
+
+    def factor(self, height: int, width: int) -> int:
+        """How many pixels of such a frame, each way, make one of the network's."""
+        return max(1, min(height, width) // self._model_side) if self._cell.moves_pixels else 1
+
+    def _begin(self, pixels: np.ndarray) -> None:
+        factor = self.factor(*pixels.shape[1:3])
+        self._shrinks = factor > 1
+        if not self._shrinks:
+            return super()._begin(pixels)
+        self._take, self._draw = _full_size_programs(factor, self._plan.jit)
+        what = f"Running the model at {pixels.shape[1]}x{pixels.shape[2]}"
+        require_memory(_COPIES_OF_FRAME * pixels.nbytes, what, "Use smaller frames.")
+        super()._begin(pixels[:, ::factor, ::factor])
+        self._picture = ops.zeros(pixels.shape, "float32")
+        self._latest = self._shown(self._state, self._latest)
+
+    def _advance(self, state: Any, pixels: np.ndarray | None) -> tuple[Any, Any]:
+        if not self._shrinks:
+            return super()._advance(state, pixels)
+        if pixels is not None:
+            pixels, self._picture = self._take(pixels, self._picture, self._latest["Ahat0"])
+        state, units = super()._advance(state, pixels)
+        return state, self._shown(state, units)
+
+    def _shown(self, state: Any, units: Any) -> Any:
+        drawn = {name: units[name] for name in ("Ahat0", "flowhat", "uncertainty") if name in units}
+        return units | self._draw(self._picture, state.scene.picture, drawn)
+
+
+class Stream(FullSizeStream):
     """Feed a model one frame at a time, for as long as you like, in constant memory.
+
+    `precnet_motion` takes frames of any size: it finds the motion at its own scale, and moves the full-size
+    pixels.
 
     Args:
         model: It is read once: later training does not reach this stream.

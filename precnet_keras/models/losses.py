@@ -19,30 +19,46 @@ PIXEL_LOSSES = ("l1", "l2", "rmse_ssim")
 
 _PIXELS = (2, 3, 4)  # the axes of a frame within a batch of clips
 _SSIM_SHARE = 0.2  # on driving footage, 1% of the MSE then counts about as much as 1% of 1 - SSIM
+_CALIBRATION = 0.02  # the weight of the uncertainty's loss, as a share of the frames'
 _FLOOR = 1e-6  # a squared error below that of rounding to 8 bits
+
+
+def rough_ssim(actual: Tensor, predicted: Tensor) -> Tensor:
+    """The SSIM of (batch, height, width, channels) pictures, on 6x6 windows at every other pixel."""
+
+    def local_mean(x: Tensor) -> Tensor:
+        return smooth(halve(pad_to_multiple(x, 2)))
+
+    x, y = predicted, actual
+    mean_x, mean_y = local_mean(x), local_mean(y)
+    offset, level = ops.square(mean_x - mean_y), mean_x * mean_x + mean_y * mean_y
+    brightness = 1 - offset / (level + 0.01**2)
+    structure = 1 - (local_mean(ops.square(x - y)) - offset) / (local_mean(x * x + y * y) - level + 0.03**2)
+    return ops.mean(brightness * structure, axis=(1, 2, 3))
 
 
 def rmse_ssim(actual: Tensor, predicted: Tensor, share: Tensor = 1.0) -> Tensor:
     """Each frame's RMSE plus a fifth of 1 - SSIM, as (batch, time).
 
-    The root makes footage that hardly moves count in training too. This SSIM takes unweighted windows of 6x6
-    pixels, at every other pixel. A frame of which only a `share` is measured, and the rest is the same in
-    both, counts for that share.
+    The root makes footage that hardly moves count in training too. A frame of which only a `share` is
+    measured, and the rest is the same in both, counts for that share.
     """
-
-    def local_mean(x: Tensor) -> Tensor:
-        return smooth(halve(pad_to_multiple(x, 2)))
-
     batch, time, height, width, channels = ops.shape(actual)
-    x, y = (ops.reshape(each, (-1, height, width, channels)) for each in (predicted, actual))
-    squared = ops.square(x - y)
-    mean_x, mean_y = local_mean(x), local_mean(y)
-    offset, level = ops.square(mean_x - mean_y), mean_x * mean_x + mean_y * mean_y
-    brightness = 1 - offset / (level + 0.01**2)
-    structure = 1 - (local_mean(squared) - offset) / (local_mean(x * x + y * y) - level + 0.03**2)
-    error, similarity = (ops.mean(each, axis=(1, 2, 3)) for each in (squared, brightness * structure))
-    error, similarity = (ops.reshape(each, (batch, time)) for each in (error, similarity))
-    return share * ops.sqrt(error / ops.maximum(share, _FLOOR) + _FLOOR) + _SSIM_SHARE * (1 - similarity)
+    similarity = rough_ssim(
+        *(ops.reshape(each, (-1, height, width, channels)) for each in (actual, predicted))
+    )
+    error = ops.mean(ops.square(predicted - actual), axis=_PIXELS) / ops.maximum(share, _FLOOR)
+    return share * ops.sqrt(error + _FLOOR) + _SSIM_SHARE * (1 - ops.reshape(similarity, (batch, time)))
+
+
+def miscalibration(actual: Tensor, predicted: Tensor, uncertainty: Tensor) -> Tensor:
+    """A loss for each picture that is least where `uncertainty` is the expected absolute error.
+
+    It is the negative log-likelihood of Laplace's distribution, and gives the prediction no gradient.
+    """
+    error = ops.mean(ops.abs(ops.subtract(*without_missing(actual, predicted))), axis=-1, keepdims=True)
+    surprise = ops.stop_gradient(error + _FLOOR**0.5) / uncertainty + ops.log(uncertainty)
+    return ops.mean(ops.where(is_measured(actual[..., :1]), surprise, 0.0), axis=(-3, -2, -1))
 
 
 def after_first_step(per_step: Tensor) -> Tensor:
@@ -102,6 +118,7 @@ class PredictionLoss(keras.layers.Layer):
         pixel_max, error_activation: Those of the network.
         carried: Add the loss to the model and return the predicted frames. Otherwise return the loss of
             each clip, as (batch, 1).
+        calibrate: Also train the unit `uncertainty`. That changes the gradient of the loss, never its value.
     """
 
     def __init__(
@@ -112,6 +129,7 @@ class PredictionLoss(keras.layers.Layer):
         pixel_max: float,
         error_activation: str,
         carried: bool,
+        calibrate: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs | {"dtype": "float32"})
@@ -123,12 +141,13 @@ class PredictionLoss(keras.layers.Layer):
             )
         self.level_weights, self.pixel_loss, self.revive = tuple(level_weights), pixel_loss, revive
         self.pixel_max, self.error_activation, self.carried = pixel_max, error_activation, carried
+        self.calibrate = calibrate
 
     @property
     def modes(self) -> list[str]:
         """The output modes of the network that the loss reads."""
         wanted = {"prediction": True, "error": any(self.level_weights[1:]), "Z0": self.revive}
-        return [mode for mode, needed in wanted.items() if needed]
+        return [mode for mode, needed in (wanted | {"uncertainty": self.calibrate}).items() if needed]
 
     def per_clip(self, frames: Tensor, outputs: dict[str, Tensor]) -> Tensor:
         """The loss of each clip, as (batch,)."""
@@ -141,6 +160,9 @@ class PredictionLoss(keras.layers.Layer):
         for level, weight in enumerate(self.level_weights[1:], start=1):
             if weight:
                 loss += weight * after_first_step(outputs["error"][..., level])
+        if self.calibrate:
+            off = after_first_step(miscalibration(frames, predicted, outputs["uncertainty"]))
+            loss += _CALIBRATION * ops.stop_gradient(loss) * (off - ops.stop_gradient(off))
         return loss
 
     def _of_pixels(self, actual: Tensor, predicted: Tensor, share: Tensor) -> Tensor:
@@ -172,7 +194,7 @@ class PredictionLoss(keras.layers.Layer):
         return keras.KerasTensor(clips.shape if self.carried else (clips.shape[0], 1), "float32")
 
     def get_config(self) -> dict[str, Any]:
-        names = ("level_weights", "revive", "pixel_max", "error_activation", "carried", "name")
+        names = ("level_weights", "revive", "pixel_max", "error_activation", "carried", "calibrate", "name")
         return {name: getattr(self, name) for name in names} | {"pixel_loss": serialize(self.pixel_loss)}
 
     @classmethod

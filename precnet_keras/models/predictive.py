@@ -136,6 +136,7 @@ class PredictiveModel(keras.Model):
             cell.pixel_max,
             cell.error_activation,
             carried,
+            calibrate="uncertainty" in units,
             name="loss",
         )
         clips = keras.Input((None, None, None, cell.channels), dtype="float32", name="clips")

@@ -16,7 +16,7 @@ from precnet_keras.checkpoints import load_model
 from precnet_keras.data_utils.io import remote
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.types import FrameFormat
-from precnet_keras.layers import PreludeNet
+from precnet_keras.layers import PreCNetMotion, PreludeNet
 from precnet_keras.models.building import build_model, network_class, preset_like
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.recipes import GOALS, RECIPES, Recipe
@@ -24,6 +24,7 @@ from precnet_keras.training.hardware import Hardware
 
 _PRELUDENET_OPTIONS = ("depth_delayed", "frames_at_once", "static", "depth_error")
 _MODEL_OPTIONS = ("loss", "widths", "level_weights", *_PRELUDENET_OPTIONS)
+_SEEN = 5  # frames before a forecast, unless the recipe says
 _SHAPE_OPTIONS = ("widths", "frames_at_once")  # they change the shapes of the weights
 
 
@@ -59,7 +60,7 @@ class Request:
         of_recipe = {key: value for key, value in changes.items() if key not in _MODEL_OPTIONS}
         if init in ("paper", "safe") and not os.path.exists(init):
             init, of_recipe["init"] = None, init
-        if unknown := of_recipe.keys() - {field.name for field in dataclasses.fields(Recipe)}:
+        if unknown := of_recipe.keys() - {"horizon", *(field.name for field in dataclasses.fields(Recipe))}:
             raise TypeError(f"train() got an unexpected keyword argument {min(unknown)!r}")
         request = functools.partial(cls, recipe, of_recipe, of_model, **numbers)
         if init is None:
@@ -134,11 +135,33 @@ def choose_recipe(request: Request, hardware: Hardware) -> Recipe:
         raise InputError(f"There is no recipe {asked!r}. The recipes are: {', '.join(RECIPES)}.")
     if "rate" in changes:
         recipe = recipe.at_rate(changes["rate"])
-    return dataclasses.replace(recipe, **changes)
+    return dataclasses.replace(recipe, **_with_horizon(recipe, dict(changes)))
+
+
+def _with_horizon(recipe: Recipe, changes: dict[str, Any]) -> dict[str, Any]:
+    """The changes, with `horizon` as the clip's length and the frame from which the network is on its own."""
+    horizon, length = changes.pop("horizon", None), changes.get("clip_length")
+    if horizon is None:
+        start = recipe.extrap_start_time
+        if start and isinstance(length, int) and start >= length and "extrap_start_time" not in changes:
+            changes["extrap_start_time"] = length - 2 if length > 3 else None
+        return changes
+    if not (isinstance(horizon, int) and horizon > 0):
+        raise InputError(f"The horizon must be a whole number, 1 or more, but got {horizon!r}.")
+    if "extrap_start_time" in changes:
+        raise InputError("Give --horizon or --extrap-start-time, not both.")
+    if horizon == 1:
+        return changes | {"extrap_start_time": None}
+    length = length or (recipe.extrap_start_time or _SEEN) + horizon
+    if length < horizon + 2:
+        raise InputError(f"A horizon of {horizon} needs a --clip-length of {horizon + 2} or more.")
+    return changes | {"clip_length": length, "extrap_start_time": length - horizon}
 
 
 def _architecture(request: Request) -> Preset:
     """The preset whose training defaults apply."""
+    if request.model and isinstance(request.model.network, PreCNetMotion):
+        return PRESETS["precnet_motion"]  # It was this preset's network, and measures flow too.
     if request.model:
         return preset_like(request.model.network) or PRESETS["precnet"]
     implied = "preludenet" if request.model_changes.keys() & _PRELUDENET_OPTIONS else "precnet"

@@ -17,6 +17,7 @@ import numpy as np
 
 from precnet_keras import __version__
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.layers import PreCNetMotion
 from precnet_keras.models import losses
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.recipes import Recipe
@@ -124,6 +125,8 @@ class Settings:
             old = dataclasses.replace(
                 request, fine_tunes=bool(request.init or getattr(request.model, "trained_on", ()))
             )
+            if self.content["settings"]["model"]["name"] == "precnet_motion":
+                old = dataclasses.replace(old, start=_earlier_motion_model(request, recipe, channels))
             return make_model(old, recipe, channels, **architecture if self.version <= last else {})
         try:
             model = keras.saving.deserialize_keras_object(self.content["model"])
@@ -150,6 +153,18 @@ class Settings:
                 f"{folder} holds a run with other settings ({listed}). Choose another --out; "
                 f"--init {folder} starts from its model."
             )
+
+
+def _earlier_motion_model(request: Request, recipe: Recipe, channels: int) -> PredictiveModel:
+    """In versions 1 and 2, the preset and the pretrained model `precnet_motion` were a `PreCNetMotion`."""
+    if request.model and isinstance(request.model.network, PreCNetMotion):
+        return request.model
+    network = PreCNetMotion(
+        (channels, 8, 16), (8, 16, 24), "prediction", return_sequences=True, name="network"
+    )
+    return PredictiveModel(
+        network, revive=recipe.init == "safe", frame_format=request.like, name="precnet_motion"
+    )
 
 
 def _comparable(

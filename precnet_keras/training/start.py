@@ -74,8 +74,9 @@ def train(
         size, fps, axes, variable, missing, data_units, interval: As for `open_data`.
         tensorboard: Also log to `out/tensorboard`.
         report: Gets each line of the run's account of itself.
-        **changes: Fields of the recipe to change, such as `batch_size=8`. For a PreludeNet, also
-            `depth_delayed`, `frames_at_once`, `static` and `depth_error`.
+        **changes: Fields of the recipe to change, such as `batch_size=8`, and `horizon=N` to learn to
+            forecast N frames. For a PreludeNet, also `depth_delayed`, `frames_at_once`, `static` and
+            `depth_error`.
     """
     began = time.monotonic()
     config.check_length(steps, epochs, minutes, seed)

@@ -19,8 +19,6 @@ def accelerator_path(monkeypatch):
 def narrow(name):
     """The smallest of each architecture that still has two levels, since compiling is most of the time."""
     preset, changes = TINY[name]
-    if name == "motion":
-        changes = {"constants": {"flow_rounds": (1, 1), "shift_rounds": 1}}
     return lively(preset, widths=(2,) if name in ("prednet", "preludenet") else (2, 2), **changes)
 
 

@@ -29,6 +29,8 @@ def test_a_saved_motion_model_predicts_and_forecasts_the_same():
 @pytest.mark.parametrize("preset", WEIGHT_PATHS)
 def test_weights_keep_their_paths_in_a_file_and_their_order_in_a_checkpoint(preset, tmp_path):
     model, stored = pk.build_model(preset), []
+    if preset == "precnet_motion":  # These are the paths of the network that the name meant in 0.2.0.
+        model = pk.PredictiveModel(pk.layers.PreCNetMotion((3, 8, 16), (8, 16, 24), return_sequences=True))
     model.save(tmp_path / "model.keras")
     with zipfile.ZipFile(tmp_path / "model.keras") as archive:
         file = h5py.File(io.BytesIO(archive.read("model.weights.h5")))

@@ -48,3 +48,11 @@ def test_a_run_goes_on_with_the_preset_as_it_was(depth_data, tmp_path, version, 
         patch.setattr(Trainer, "restore", lambda self, _: sizes.append(self.model.count_params()))
         plan_only(depth_data, tmp_path, preset="preludenet_tiny", steps=5)
     assert sizes == [parameters]
+
+
+def test_a_run_from_precnet_motion_goes_on_with_the_network_that_the_name_then_meant(data, tmp_path):
+    folder, models = shutil.copytree(SAMPLES / "run_v2_motion", tmp_path / "run"), []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Trainer, "restore", lambda self, _: models.append(self.model))
+        plan_only(data, folder, init="precnet_motion", clip_length=4, steps=4, steps_per_epoch=2)
+    assert [(each.count_params(), len(each.non_trainable_weights)) for each in models] == [(118_241, 6)]

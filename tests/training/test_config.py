@@ -11,6 +11,7 @@ from precnet_keras.optimizers import learning_rate_at
 from precnet_keras.recipes import RECIPES
 from precnet_keras.training import config
 from precnet_keras.training.hardware import Hardware
+from tests.support.footage import SAMPLES
 from tests.support.models import smallest
 from tests.support.training import drifting, plan_only, write_frames
 
@@ -66,6 +67,39 @@ def test_multi_step_keeps_what_the_architecture_needs(motion):
     assert (recipe.muon, recipe.crop, recipe.keep, recipe.extrap_start_time) == (True, (96, 128), "sway", 5)
 
 
+@pytest.mark.parametrize(
+    ("start", "changes", "length", "first"),
+    [
+        (None, {"horizon": 12}, 17, 5),
+        ("prednet", {"horizon": 3, "clip_length": 11}, 11, 8),
+        ("precnet_motion", {"horizon": 1}, 10, None),
+        ("precnet_motion", {"clip_length": 5}, 5, 3),
+        ("precnet_motion", {"clip_length": 3}, 3, None),
+    ],
+)
+def test_the_horizon_is_the_number_of_frames_forecast(start, changes, length, first):
+    recipe = choose_recipe(None, changes, Hardware("cpu"), start)
+    assert (recipe.clip_length, recipe.extrap_start_time) == (length, first)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"horizon": 0}, "1 or more"),
+        ({"clip_length": 6}, "7 or more"),
+        ({"extrap_start_time": 3}, "not both"),
+    ],
+)
+def test_a_horizon_that_cannot_be_is_refused(changes, cause):
+    with pytest.raises(InputError, match=cause):
+        choose_recipe(None, {"horizon": 5} | changes, Hardware("cpu"))
+
+
+def test_an_earlier_motion_model_keeps_its_recipe():
+    earlier = pk.load_model(SAMPLES / "models/precnet_motion_v1.keras")
+    assert choose_recipe(None, {}, Hardware("cpu"), earlier) == RECIPES["motion"]
+
+
 @pytest.mark.parametrize(("batch", "replicas", "advice"), [(10, 4, "8 or 12"), (4, 8, "8")])
 def test_an_uneven_batch_is_refused_with_the_nearest_sizes(batch, replicas, advice):
     with pytest.raises(InputError, match=rf"--batch-size {advice}\.$"):
@@ -109,7 +143,7 @@ def planned(data, out, **arguments):
 @pytest.mark.parametrize("argument", ["preset", "init"])
 def test_a_trained_model_is_fine_tuned_however_it_is_given(data, out, motion, argument):
     settings = planned(data, out, **{argument: motion})
-    assert settings["recipe"]["rate"] == pytest.approx(6e-5)
+    assert settings["recipe"]["rate"] == pytest.approx(6e-4)
     assert {motion.weights[index].path.split("/")[-2] for index in settings["frozen"]} == {
         "sway_0",
         "sway_1",

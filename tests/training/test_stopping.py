@@ -42,7 +42,7 @@ def test_nan_stops_the_run_and_keeps_the_good_model(data, tmp_path):
     lines = []
 
     def poison(_, __, clip):
-        return clip * np.nan if lines and lines[-1].startswith("Step 3") else clip
+        return clip + np.inf if lines and lines[-1].startswith("Step 3") else clip
 
     with Watched(data, poison) as frames, pytest.raises(Diverged, match=r"at step 4: .* from step 3\."):
         train_small(frames, tmp_path, report=lines.append)

@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--epochs", type=options.count, metavar="N")
 
     add = parser.add_argument_group("changes to the recipe").add_argument
+    add("--horizon", type=options.count, metavar="N", help="learn to forecast up to N frames ahead")
     add("--batch-size", type=options.count, metavar="N", help="clips in a step, over all devices")
     add("--rate", type=options.positive, metavar="X", help="the highest learning rate")
     add("--clip-length", type=options.count, metavar="N", help="frames in a clip")

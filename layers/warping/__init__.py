@@ -1,0 +1,1 @@
+"""`PreCNetWarp`, the network of `precnet_motion`, which predicts by moving real pixels."""

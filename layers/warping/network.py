@@ -1,0 +1,206 @@
+"""A predictive-coding hierarchy that steers real pixels, in place of painting new ones."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops, tree
+
+from precnet_keras.layers.activations import Tensor
+from precnet_keras.layers.cell import Cell, Unit, Units, pyramid, sizes
+from precnet_keras.layers.convolution import Coarse, Convolution
+from precnet_keras.layers.motion import camera_shake
+from precnet_keras.layers.network import Network
+from precnet_keras.layers.resampling import from_patches, to_patches
+from precnet_keras.layers.warping.course import CUES, Course, Outlook, cues, look_ahead
+from precnet_keras.layers.warping.drawing import CONTROLS, draw
+from precnet_keras.layers.warping.maps import blend, overall
+from precnet_keras.layers.warping.scene import SIGNS_OF_A_CUT, TRACK_CHANNELS, Scene, Sighting, Tracks, update
+
+_FEWEST_HALVINGS = 4  # of a frame, which measuring flow and softening need
+
+
+class WarpState(NamedTuple):
+    """The lists have one map a level."""
+
+    R: list[Tensor]  # the representations
+    Ahat: list[Tensor]  # the predicted frame, and each upper level's prediction of its input
+    latest: Tensor  # the last frame, or the prediction that stood in for it
+    scene: Scene
+    outlook: Outlook
+
+
+def _fixed(maps: Any) -> Any:
+    """The same, without a gradient. Each step learns from its own error how to steer, which is quick."""
+    return tree.map_structure(ops.stop_gradient, maps)
+
+
+class GatedUpdate(Convolution):
+    """A recurrent unit with one gate, which chooses between what it holds and a new value."""
+
+    def __init__(self, inputs: Sequence[int | Coarse], units: int, size: int, **kwargs: Any) -> None:
+        super().__init__([units, *inputs], units, size, gates=2, **kwargs)
+
+    def update(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
+        gate, candidate = ops.unstack(self.convolve(hidden, *inputs), 2, axis=3)
+        return blend(hidden, ops.tanh(candidate), ops.sigmoid(gate))
+
+
+class PreCNetWarpCell(Cell):
+    """One step of `PreCNetWarp`. No weight depends on the number of channels in a frame."""
+
+    default_loss = "rmse_ssim"
+    moves_pixels = True
+
+    def __init__(self, channels: int, widths: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.widths = R = sizes("widths", widths, max(len(widths), 2))
+        self.channels, self.top = channels, len(R) - 1
+        self.A_sizes = A = (channels, *((3 * width + 3) // 4 for width in R[1:]))
+        self.error_units = tuple(f"Ebu{level}" for level in range(len(R)))
+        upper, policy = range(1, len(R)), self.dtype_policy
+
+        def dense(name: str, inputs: int, outputs: int, gain: float = 1.0) -> Convolution:
+            return Convolution([inputs], outputs, 1, gain=gain, name=name, dtype=policy)
+
+        self.encoders = [dense("a_0", CUES, R[0]), *(dense(f"a_{i}", 4 * R[i - 1], A[i]) for i in upper)]
+        self.up = [GatedUpdate([2 * A[i]], R[i], 3, name=f"up_{i}", dtype=policy) for i in upper]
+        self.down = [
+            *(GatedUpdate([Coarse(R[i + 1])], R[i], 3, name=f"down_{i}", dtype=policy) for i in upper[:-1]),
+            GatedUpdate([R[-1]], R[-1], 1, name=f"down_{self.top}", dtype=policy),
+        ]
+        self.advice, self.mix = dense("advice", R[1], 4 * R[0], 2.0), dense("down_0", R[0], R[0], 1.4)
+        self.decoders = [
+            dense("ahat_0", R[0], CONTROLS, 0.0),
+            *(dense(f"ahat_{i}", R[i], A[i], 0.3) for i in upper),
+        ]
+        self.cut = Convolution([SIGNS_OF_A_CUT], 1, 1, gain=0.0, name="cut", dtype="float32")
+        self.sway = camera_shake.Sway(name="sway")
+
+    @property
+    def coarsest(self) -> int:
+        return max(super().coarsest, 2**_FEWEST_HALVINGS)
+
+    def correct(self, state: WarpState, frame: Tensor) -> tuple[WarpState, Units]:
+        return self.observe(state, frame, ops.ones_like(frame, "bool"), False)
+
+    def observe(
+        self, state: WarpState, frame: Tensor, measured: Tensor, extrapolate: Tensor | bool
+    ) -> tuple[WarpState, Units]:
+        """A real frame renews the scene. Without one, the scene stays and the predicted course goes on."""
+        units, predicted = Units(), state.Ahat[0]
+        seen = ops.logical_and(measured, ops.logical_not(extrapolate))
+        frame = units.tap("Abu0", ops.where(seen, frame, predicted))
+        error = units.tap("Ebu0", self.error(predicted, frame))
+        frame, before, scene, past = _fixed((frame, state.latest, state.scene, state.outlook))
+        course, started = past.course, ops.cast(past.course.age > 0, "float32")
+        if extrapolate is not True:
+            sighting = Sighting(
+                frame,
+                ops.cast(seen, "float32"),
+                ops.stop_gradient(error),
+                before,
+                Tracks.unpacked(past.tracks),
+                course.travel * (1 - 1 / ops.maximum(course.age, 1.0)),
+                started,
+            )
+            fresh, jolt, steady = update(scene, sighting, self._continuity, units)
+            # The jolt that was predicted for this frame makes way for the real one.
+            shake = steady * ops.concatenate([ops.swapaxes(jolt, 2, 3), course.shake[..., 1:]], axis=-1)
+            flow = Tracks.unpacked(fresh.tracks).flow
+            restart = Course(flow, 0 * flow, 0 * fresh.camera, shake, 0 * course.age)
+            real = ops.any(seen, axis=(1, 2, 3), keepdims=True)
+            scene, course = tree.map_structure(
+                lambda a, b: ops.where(real, a, b), (fresh, restart), (scene, course)
+            )
+            started = ops.where(real, 1.0, started)
+        outlook = look_ahead(scene, course, self.sway.call(course.shake))
+
+        R = [units.tap("Rbu0", self.encoders[0].convolve(cues(scene, outlook)))]
+        for i in range(1, self.top + 1):
+            below = to_patches(R[-1] if i > 1 else ops.relu(R[0]), 2)
+            A = units.tap(f"Abu{i}", self.encoders[i].convolve(below))
+            E = units.tap(f"Ebu{i}", self.error(state.Ahat[i], A))
+            R.append(units.tap(f"Rbu{i}", self.up[i - 1].update(state.R[i], E)))
+        outlook = outlook._replace(course=outlook.course._replace(age=started * outlook.course.age))
+        return WarpState(R, state.Ahat, frame, scene, outlook), units
+
+    def _continuity(self, signs: Tensor) -> Tensor:
+        """Untrained, it sees no cuts."""
+        return ops.sigmoid(3 + 8 * self.cut.convolve(signs))
+
+    def predict(self, state: WarpState) -> tuple[WarpState, Units]:
+        R, Ahat, units = list(state.R), list(state.Ahat), Units()
+        for i in range(self.top, 0, -1):
+            above = R[i + 1] if i < self.top else ops.zeros_like(R[i]) + overall(R[i])
+            R[i] = units.tap(f"Rtd{i}", self.down[i - 1].update(R[i], above))
+            Ahat[i] = units.tap(f"Ahat{i}", self.decoders[i].convolve(R[i]))
+        advised = ops.relu(R[0] + from_patches(self.advice.convolve(R[1]), 2))
+        R[0] = units.tap("Rtd0", advised + ops.relu(self.mix.convolve(advised)))
+        outlook = _fixed(state.outlook)._replace(jolt=state.outlook.jolt)
+        Ahat[0], course = draw(_fixed(state.scene), outlook, 0.5 * self.decoders[0].convolve(R[0]), units)
+        return state._replace(R=R, Ahat=Ahat, outlook=outlook._replace(course=course)), units
+
+    def first_predict(self, state: WarpState) -> tuple[WarpState, Units]:
+        """With nothing to move, it predicts black, and expects to be wrong by half the range."""
+        frame, units = state.Ahat[0], Units()
+        for i, (R, Ahat) in enumerate(zip(state.R, state.Ahat, strict=True)):
+            units.tap(f"Rtd{i}", R)
+            units.tap(f"Ahat{i}", Ahat)
+        units.tap("flowhat", ops.concatenate([frame[..., :1]] * 2, axis=-1))
+        units.tap("uncertainty", frame[..., :1] + 0.5)
+        return state, units
+
+    def stand_in(self, state: WarpState) -> Tensor:
+        return state.Ahat[0]
+
+    def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> WarpState:
+        def half(channels: int) -> Tensor:
+            return ops.zeros((batch, height // 2, width // 2, channels), "float32")
+
+        def whole(*shape: int) -> Tensor:
+            return ops.zeros((batch, 1, *shape), "float32")
+
+        frame = ops.zeros((batch, height, width, self.channels), "float32")
+        R, Ahat = (pyramid(batch, height // 2, width // 2, each) for each in (self.widths, self.A_sizes))
+        scene = Scene(frame, frame, frame, half(1), half(TRACK_CHANNELS), whole(3, 2), whole(1, 1))
+        course = Course(half(2), half(2), whole(3, 2), whole(2, 2 * camera_shake.LAGS), whole(1, 1))
+        outlook = Outlook(course, half(TRACK_CHANNELS), half(2), half(2), whole(1, 2))
+        return WarpState(R, [frame, *Ahat[1:]], frame, scene, outlook)
+
+    def units(self) -> dict[str, Unit]:
+        found: dict[str, Unit] = {}
+        for i, (width, A) in enumerate(zip(self.widths, self.A_sizes, strict=True)):
+            level = i + 1 if i else 0
+            found |= {f"Rtd{i}": Unit(i + 1, width, False), f"Ahat{i}": Unit(level, A, False)}
+            found |= {f"Abu{i}": Unit(level, A, True), f"Ebu{i}": Unit(level, 2 * A, True)}
+            found[f"Rbu{i}"] = Unit(i + 1, width, True)
+        motion = {"flow": Unit(0, 2, True), "flowhat": Unit(0, 2, False)}
+        return found | motion | {"uncertainty": Unit(0, 1, False)}
+
+
+@keras.saving.register_keras_serializable(package="precnet_keras")
+class PreCNetWarp(Network):
+    """Our variant of PreCNet, which predicts a frame by moving the pixels of the last real one.
+
+    The bottom-up phase measures the motion, carries it on, and sends errors up the hierarchy. The top-down
+    phase corrects that motion, and chooses where to show the background and where to be soft.
+
+    Args:
+        channels: Of a frame.
+        widths: The channels of each level's representation. The first level has half the frame's size.
+        output_mode, extrap_start_time, **kwargs: See `Network`. The units are named as PreCNet's. There are
+            also `flow` (measured, from each frame back to the one before), `flowhat` (predicted, back to the
+            last real frame) and `uncertainty` (each pixel's expected absolute error).
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        widths: Sequence[int],
+        output_mode: str = "error",
+        extrap_start_time: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        architecture: Mapping[str, Any] = {"channels": channels, "widths": widths}
+        super().__init__(PreCNetWarpCell, architecture, output_mode, extrap_start_time, **kwargs)

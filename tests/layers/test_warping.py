@@ -1,0 +1,160 @@
+"""What the packaged `precnet_motion` promises. The streams share one size, and so one compilation."""
+
+from itertools import islice, pairwise
+
+import numpy as np
+import pytest
+import skimage.data
+from keras import ops
+from scipy import ndimage, stats
+
+import precnet_keras as pk
+from precnet_keras.data_utils import FrameFormat, read_footage
+from precnet_keras.inference.stream import FullSizeStream
+from precnet_keras.layers.warping import full_size, maps
+from precnet_keras.layers.warping.motion import camera_flow, fit_camera, measure_flow
+
+UPPER = ("Rtd1", "Rbu1", "Rtd2", "Rbu2", "Rtd3", "Rbu3")
+
+
+def mse(a, b):
+    return np.mean((a - b) ** 2)
+
+
+def errors(model, frames):
+    """The MSE of the prediction of each frame after the first."""
+    stream = pk.Stream(model)
+    return np.array([mse(stream.observe(a), b) for a, b in pairwise(frames)])
+
+
+def forecast(model, frames, steps):
+    return pk.forecast(model, frames[None], steps)[0]
+
+
+def test_enlarging_is_bilinear():
+    x = np.random.default_rng(0).random((1, 4, 6, 2), "f")
+    for factor, got in [
+        (2, maps.enlarge(x)),
+        (3, full_size.enlarged(ops.array(x), 3, np.empty((1, 12, 18)))),
+    ]:
+        want = ndimage.zoom(x, (1, factor, factor, 1), order=1, mode="nearest", grid_mode=True)
+        np.testing.assert_allclose(got, want, atol=1e-6)
+
+
+def test_a_known_shift_is_measured_although_the_light_changes(pan):
+    grey = np.float32(pan(4).mean(axis=-1, keepdims=True) / 255)
+    flow = measure_flow(ops.array(grey[3:] + 0.05), ops.array(grey[:1]), ops.zeros((1, 32, 40, 2)))
+    np.testing.assert_allclose(np.median(flow, axis=(0, 1, 2)), [3, 6], atol=0.1)
+
+
+def test_the_camera_is_told_from_a_thing_that_moves():
+    camera = np.float32([[[[1, -2], [0.5, 0], [0.2, 0.7]]]])
+    flow = np.array(camera_flow(ops.array(camera), ops.zeros((1, 16, 20, 1))))
+    flow[:, 3:9, 4:11] = 6
+    fitted = fit_camera(ops.array(flow), ops.ones((1, 16, 20, 1)), ops.zeros((1, 1, 3, 2)))
+    np.testing.assert_allclose(fitted, camera, atol=0.03)
+
+
+def test_a_still_picture_stays(motion, pan):
+    stream, [frame] = pk.Stream(motion), pan(1) / 255
+    assert max(np.abs(stream.observe(frame) - frame).max() for _ in range(100)) < 1e-6
+    assert np.abs(stream.forecast(30) - frame).max() < 1e-6
+
+
+def test_noise_is_averaged_and_not_taken_for_motion(motion, pan):
+    frames = 0.1 + 0.8 * pan(1) / 255 + np.random.default_rng(0).normal(0, 0.01, (12, 64, 80, 1))
+    assert errors(motion, frames)[5:].mean() < 0.9 * mse(frames[1:], frames[:-1])
+
+
+def test_a_change_of_light_is_not_taken_for_motion(motion, pan):
+    frames = pan(1) / 255 * np.linspace(0.6, 0.9, 12)[:, None, None, None]
+    assert errors(motion, frames)[5:].mean() < mse(frames[1:], frames[:-1])
+
+
+def test_it_recovers_from_a_cut(motion, pan):
+    second = pan(14, "coffee") / 255
+    after_cut, settled = errors(motion, np.concatenate([pan(10) / 255, second]))[10:], errors(motion, second)
+    assert after_cut[4] < 1.2 * settled[4:].max()
+    assert after_cut[4] < 0.3 * mse(second[4], second[5])
+
+
+def test_it_foresees_a_bounce(motion, pan):
+    [picture] = pan(1) / 255
+    frames = np.stack(
+        [ndimage.shift(picture, (2 * np.sin(t), 0, 0), order=1, mode="nearest") for t in range(16)]
+    )
+    steady = [
+        ndimage.shift(picture, (4 * np.sin(t - 1) - 2 * np.sin(t - 2), 0, 0), mode="nearest")
+        for t in range(9, 16)
+    ]
+    assert errors(motion, frames)[8:].mean() < 0.5 * mse(np.array(steady), frames[9:])
+
+
+def test_a_steady_pan_is_forecast_sharply(motion, pan):
+    frames = pan(15) / 255
+    inner = np.s_[:-8, :-14]  # without what comes in at the edges
+    assert mse(forecast(motion, frames[:10], 5)[4][inner], frames[14][inner]) < 0.1 * mse(
+        frames[9], frames[14]
+    )
+
+
+def test_the_background_comes_out_from_behind_a_thing(motion, pan):
+    [background], thing = pan(1) / 255, pan(1, "coffee")[0, 20:40, 30:46] / 255
+    frames = np.stack([background] * 18)
+    for t, frame in enumerate(frames):
+        frame[22:42, 3 * t : 3 * t + 16] = thing
+    uncovered = np.s_[24:40, 37:45]
+    ours, copied = forecast(motion, frames[:13], 4)[3][uncovered], frames[12][uncovered]
+    assert mse(ours, background[uncovered]) < 0.4 * mse(copied, background[uncovered])
+
+
+def test_missing_frames_are_forecast_through_and_large_values_survive(motion, pan):
+    frames = np.float32(pan(8) / 255)
+    gaps = np.concatenate([frames[:6], np.full_like(frames[:2], np.nan)])
+    np.testing.assert_allclose(forecast(motion, gaps, 1)[0], forecast(motion, frames[:6], 3)[2], atol=1e-5)
+    instrument = motion.variant(frame_format=FrameFormat(scale=60.0))
+    assert forecast(instrument, 3 * frames, 2).max() > 2.7
+
+
+@pytest.mark.slow
+def test_a_large_frame_keeps_its_own_detail(motion):
+    """The network sees it shrunk to 64x80. Neither side is a multiple of the factor."""
+    small = motion.variant(frame_format=FrameFormat(63, 80))
+    frames = np.stack([skimage.data.astronaut()[2 * t :, 5 * t :][:190, :238] for t in range(10)]) / 255
+    stream, inner = pk.Stream(small), np.s_[:-12, :-24]
+    np.testing.assert_allclose([stream.observe(frames[0]) for _ in range(3)][2], frames[0], atol=1e-5)
+    ours = forecast(small, frames[:8], 2)
+    assert ours.shape == (2, 190, 238, 3)
+    blurred = ndimage.uniform_filter(frames[8], (3, 3, 1))
+    assert mse(ours[0][inner], frames[8][inner]) < mse(blurred[inner], frames[8][inner])
+    assert mse(ours[1][inner], frames[9][inner]) < 0.1 * mse(frames[7], frames[9])
+    holed = frames[:10].copy()
+    holed[7, 50:90, 60:99] = holed[8] = np.nan
+    assert mse(forecast(small, holed[:9], 1)[0][inner], frames[9][inner]) < 0.1 * mse(frames[7], frames[9])
+
+
+@pytest.mark.slow
+@pytest.mark.real_data
+def test_it_beats_optical_flow_on_real_drives(motion, shared):
+    everyday = ["precnet_small_everyday", "prednet_small_everyday"]  # here, so that the flow is computed once
+    report = pk.evaluate([motion, *everyday], shared / "data/driving/test")
+    assert max(each.mse for each in report.models) < 0.45 * report.copy_last.mse
+    assert report.model.mse < 0.72 * report.flow.mse and report.model.ssim > report.flow.ssim + 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.real_data
+def test_the_upper_levels_matter_and_the_uncertainty_ranks_the_errors(motion, shared):
+    _, [clip] = read_footage(shared / "data/driving/train/street")
+    frames, results = [frame.pixels / 255 for frame in islice(clip.frames, 30)], []
+    for value in (np.nan, 0.0):  # NaN leaves a unit free
+        stream = FullSizeStream(motion, ["Ahat0", "uncertainty"], dict.fromkeys(UPPER, value))
+        steps = [(stream.step(frame), frame) for frame in frames][5:]
+        results.append(
+            np.array([[np.abs(x["Ahat0"] - frame), x["uncertainty"] + 0 * frame] for x, frame in steps])
+        )
+    whole, silenced = results
+    assert np.mean(silenced[:, 0] ** 2) > 1.1 * np.mean(whole[:, 0] ** 2)
+    error, expected = whole.reshape(-1, 2, 16, 8, 20, 8, 3).mean(axis=(3, 5, 6)).swapaxes(0, 1)
+    assert stats.spearmanr(error.ravel(), expected.ravel())[0] > 0.5
+    assert expected.mean() == pytest.approx(error.mean(), rel=0.3)
