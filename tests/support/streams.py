@@ -1,8 +1,11 @@
 """A camera's server on loopback, and a pipe, for tests of live sources."""
 
+import base64
 import io
 import os
+import re
 import socket
+import struct
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -34,6 +37,34 @@ def webcam_answer(frames):
     return [start + parts[0], *parts[1:]]
 
 
+def rtsp_session(frames, login):
+    """A function that answers a client as a camera does, and then returns the frames as RTP packets."""
+    codec = av.CodecContext.create("libx264", "w")
+    codec.height, codec.width, codec.pix_fmt, codec.framerate = *frames.shape[1:3], "yuv420p", 30
+    codec.options, chunks = {"tune": "zerolatency", "qp": "0"}, []
+    for number, pixels in enumerate(frames):
+        [packet] = codec.encode(av.VideoFrame.from_ndarray(pixels, "rgb24"))
+        for unit in re.split(b"\0?\0\0\1", bytes(packet))[1:]:
+            head = struct.pack(">BBHII", 0x80, 96, len(chunks), 3000 * number, 1)
+            chunks.append(struct.pack(">cBH", b"$", 0, len(head + unit)) + head + unit)
+    description = b"v=0\r\nt=0 0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:video\r\n"
+
+    def answer(client):
+        request = b""
+        while not request.startswith(b"PLAY"):
+            request = client.recv(4096)
+            status = b"200 OK" if base64.b64encode(login) in request else b"401 Unauthorized"
+            body = description if request.startswith(b"DESCRIBE") else b""
+            client.sendall(
+                b"RTSP/1.0 %s\r\n%s\r\nSession: 1\r\n" % (status, re.search(rb"CSeq: \d+", request)[0])
+                + b'WWW-Authenticate: Basic realm="cam"\r\nTransport: RTP/AVP/TCP;interleaved=0-1\r\n'
+                + b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+            )
+        return chunks
+
+    return answer
+
+
 def _send(write, chunks, rate):
     start = time.monotonic()
     for number, chunk in enumerate(chunks):
@@ -43,7 +74,7 @@ def _send(write, chunks, rate):
 
 @contextmanager
 def serving(*connections, rate=1e9, http=False, tls=None):
-    """Yield `host:port`, and the requests so far. Each connection gets its list of chunks, and is closed."""
+    """Yield `host:port`, and the requests so far. Each connection gets its list of chunks, or a function."""
     requests = []
 
     def serve():
@@ -51,6 +82,8 @@ def serving(*connections, rate=1e9, http=False, tls=None):
             with suppress(OSError):
                 client = server.accept()[0]
                 with tls.wrap_socket(client, server_side=True) if tls else client as client:
+                    if callable(chunks):
+                        chunks = chunks(client)
                     requests.append(client.recv(4096) if http else b"")
                     _send(client.sendall, chunks, rate)
 

@@ -46,6 +46,7 @@ _LEAST_FRAMES = 50
 _MOST_APART = 600  # frames: by then, the same things are seldom still in view
 _USUAL_FRAMES = 100
 _LEAST_TAIL = 10  # peaks
+_PRIOR_PEAKS, _PRIOR_EXCESS = 2, 0.1  # what is assumed of the tail, which matters only if it has few peaks
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -110,14 +111,13 @@ class Normal:
         """
         if not 0 < false_alarms < np.inf:
             raise InputError(f"The false alarms an hour must be above zero, but got {false_alarms}.")
-        allowed = false_alarms * self.hours
-        count = min(len(self.peaks) - 1, max(_LEAST_TAIL, len(self.peaks) // 10))
-        if count < 1:
-            return float(self.peaks.max(initial=1.0))
-        if allowed >= count:
-            return float(self.peaks[min(int(allowed), len(self.peaks)) - 1])
-        excess = (self.peaks[:count] - self.peaks[count]).sum()
-        return float(self.peaks[count] + excess * (((count + 1) / allowed) ** (1 / count) - 1))
+        # A score of 1 stands in for the peaks of footage in which nothing happened.
+        peaks, allowed = self.peaks if len(self.peaks) else np.ones(1), false_alarms * self.hours
+        count = min(len(peaks) // 2, max(_LEAST_TAIL, len(peaks) // 10))
+        if allowed >= count + 1:
+            return float(peaks[min(int(allowed), len(peaks)) - 1])
+        excess = (peaks[:count] - peaks[count]).sum() + _PRIOR_PEAKS * _PRIOR_EXCESS
+        return float(peaks[count] + excess * (((count + 1) / allowed) ** (1 / (count + _PRIOR_PEAKS)) - 1))
 
     def require_model(self, model: PredictiveModel) -> None:
         """Refuse a model other than the one whose units were learned."""

@@ -23,6 +23,7 @@ _FOREGROUND, _CHANGE = 0.05, 0.04  # the differences of brightness that count ha
 _LEAST_FOREGROUND = 0.15  # a patch with a smaller share of foreground is not described
 _LEAST_CHANGE = 0.02  # keeps the velocity of a patch that hardly changes near zero
 _MOTION_RATE = 0.6  # the newest frame's share in the running mean of motion
+_SCATTER_PIXELS, _SCATTER_SHARE = 0.7, 0.25  # how far the flow in a patch may scatter about its mean
 _MOTION_SIDE, _SHAPE_SIDE = 3, 7
 _FAINT = 0.1  # a difference up to this, if it is there from the first frame on, is taken for another light
 _DRIFT = 0.001  # how far the background's brightness follows the picture in one frame
@@ -128,7 +129,7 @@ class Describer:
         self._usual, self._grid = usual, (usual.shape[0], usual.shape[1])
         self._background: np.ndarray | None = None
         self._before: np.ndarray | None = None
-        self._motion = np.zeros((*self._grid, 3), np.float32)
+        self._motion = np.zeros((*self._grid, 4), np.float32)
 
     def describe(self, frame: np.ndarray, units: Units) -> dict[str, Patches]:
         """The patches of each aspect. `units` are those of `units_to_describe`."""
@@ -158,13 +159,18 @@ class Describer:
         """The velocity of the pixels that change, and how much of the patch is foreground."""
         change = _saturated(grey - (grey if self._before is None else self._before), _CHANGE)[..., None]
         self._before = grey
-        now = np.concatenate([in_cells(change), in_cells(change * flow)], axis=-1)
+        square = np.einsum("...c,...c->...", flow, flow)[..., None]
+        now = np.concatenate([in_cells(each) for each in (change, change * flow, change * square)], axis=-1)
         self._motion += _MOTION_RATE * (now - self._motion)
         maps = np.concatenate([foreground[..., None], self._motion], axis=-1)
         means = ndimage.uniform_filter(maps, (_MOTION_SIDE, _MOTION_SIDE, 1), mode="constant")[::2, ::2]
-        chosen = means[..., 0] > _LEAST_FOREGROUND
-        share, changing, moved = np.split(means[chosen], [1, 2], axis=1)
-        return Patches(2.0 * np.argwhere(chosen), [moved / (changing + _LEAST_CHANGE), share])
+        share, changing, moved, squared = np.split(means, [1, 2, 4], axis=-1)
+        velocity = moved / (changing + _LEAST_CHANGE)
+        # Where two things pass each other, the mean of their velocities belongs to neither.
+        variance = (squared - np.square(moved).sum(-1, keepdims=True) / (changing + 1e-6)) / (changing + 1e-6)
+        allowed = _SCATTER_PIXELS + _SCATTER_SHARE * np.linalg.norm(velocity, axis=-1, keepdims=True)
+        chosen = ((share > _LEAST_FOREGROUND) & (variance < np.square(allowed)))[..., 0]
+        return Patches(2.0 * np.argwhere(chosen), [velocity[chosen], share[chosen]])
 
     def _shape(self, grey: np.ndarray, foreground: np.ndarray, centres: np.ndarray) -> Patches:
         """The outline, and the strength of the edges inside it in four directions. Neither has a colour."""

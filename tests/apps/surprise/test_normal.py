@@ -58,12 +58,12 @@ def test_anything_at_all_is_an_event_where_nothing_ever_happens(motion):
 
 
 def test_the_threshold_gives_the_rate_asked_for(small):
-    """Peaks that fall off exponentially, 600 an hour, pass a level `exp(-level)` of the time."""
+    """Peaks that fall off exponentially, 600 an hour, pass a level `exp(-level / scale)` of the time."""
     rng = np.random.default_rng(0)
-    for minutes, rate in ((3, 10), (60, 1), (60, 30), (60, 200)):
-        draws = [np.sort(rng.exponential(size=10 * minutes))[::-1] for _ in range(2000)]
+    for minutes, rate, scale in ((3, 10, 0.1), (60, 1, 0.05), (60, 30, 0.3), (60, 200, 1)):
+        draws = [np.sort(rng.exponential(scale, 10 * minutes))[::-1] for _ in range(2000)]
         normals = (dataclasses.replace(small, peaks=each, frames=600 * minutes) for each in draws)
-        rates = [600 * np.exp(-each.threshold(rate)) for each in normals]
+        rates = [600 * np.exp(-each.threshold(rate) / scale) for each in normals]
         assert np.mean(rates) == pytest.approx(rate, rel=0.15)
 
 

@@ -1,6 +1,8 @@
-import base64
 import itertools
+import shutil
 import signal
+import ssl
+import subprocess
 import time
 
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 from precnet_keras.data_utils import InputError, read_footage
 from precnet_keras.data_utils.readers import live
 from tests.support.footage import numbered, write_video
-from tests.support.streams import piped_in, serving, transport_stream, webcam_answer
+from tests.support.streams import piped_in, rtsp_session, serving, transport_stream, webcam_answer
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +70,7 @@ def test_a_dropped_stream_is_taken_up_again_even_at_another_size():
     assert source.reconnections == 1
 
 
-def test_a_file_on_a_server_ends_and_its_password_is_sent_but_never_shown(capsys):
+def test_a_file_on_a_server_ends_and_its_password_is_never_shown(capsys):
     body = b"".join(transport_stream(numbered(30)))
     answer = [b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body), body]
     with serving(answer, http=True) as (host, requests), live.opened(f"http://me:s3cret@{host}/a") as source:
@@ -77,11 +79,30 @@ def test_a_file_on_a_server_ends_and_its_password_is_sent_but_never_shown(capsys
     assert requests and "s3cret" not in capsys.readouterr().err
 
 
-def test_a_camera_that_asks_for_the_password_gets_it():
-    challenge = [b'HTTP/1.0 401 No\r\nWWW-Authenticate: Basic realm="cam"\r\nContent-Length: 0\r\n\r\n']
-    stream = [b"HTTP/1.0 200 OK\r\n\r\n", *transport_stream(numbered(30))]
-    with serving(challenge, stream, http=True) as (host, requests), live.opened(f"http://me:pw@{host}/a"):
-        assert base64.b64encode(b"me:pw") in requests[1]
+def test_an_rtsp_camera_gets_its_password_and_is_taken_up_again():
+    sessions = [rtsp_session(numbered(60) + start, b"me:p@ss") for start in (0, 100)]
+    with serving(*sessions) as (host, _), live.opened(f"rtsp://me:p%40ss@{host}/a") as source:
+        levels = [frame.pixels.mean() for frame in itertools.islice(frames_of(source), 30)]
+    assert levels == pytest.approx([*range(0, 60, 3), *range(100, 130, 3)], abs=1.5)
+    assert (source.name, source.reconnections) == (f"rtsp://{host}", 1)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_a_server_must_have_a_certificate_that_is_trusted(tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout"
+    subprocess.run([*command.split(), key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    answer = [b"HTTP/1.0 200 OK\r\n\r\n", *transport_stream(numbered(30))]
+    with serving(answer, answer, http=True, tls=tls) as (host, requests):
+        address = f"https://{host.replace('127.0.0.1', 'localhost')}/live"
+        with pytest.raises(InputError, match="cannot be read"):
+            live.LiveSource(address).__enter__()
+        assert not any(requests)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        with live.opened(address) as source:
+            assert next(iter(frames_of(source))).index == 0
 
 
 @pytest.mark.parametrize("form", ["http://me:s3cret@{}/a", "http://{}/a?pw=s3cret", "http://{}/pw=x@s3cret"])
