@@ -34,15 +34,20 @@ _CURE = "Pass a smaller --clip-length, or give more footage."
 
 
 class Split(NamedTuple):
-    """The recordings that serve for training or for validation, and the stretch of each that does."""
+    """The recordings that serve for training or for validation, and the stretch of each that does.
+
+    Attributes:
+        context: How many frames at the start of each stretch are shown to the model, but never scored.
+    """
 
     frames: FrameSet
     recordings: list[Recording]
     stretches: list[Recording]
+    context: int = 0
 
     def frame_count(self) -> int:
-        """How many frames the stretches hold."""
-        return sum(each.stop - each.start for each in self.stretches)
+        """How many frames the stretches hold, less their context."""
+        return sum(each.stop - each.start - self.context for each in self.stretches)
 
     def identity(self) -> dict[str, Any]:
         """What tells this footage from other footage, wherever it is kept. Quick on any size of set."""
@@ -68,9 +73,14 @@ def open_splits(
     val: Data | None,
     clip_length: int,
     like: FrameFormat | None = None,
+    horizon: int | None = None,
     **options: Any,
 ) -> tuple[Split, Split]:
-    """The training and the validation split, open until `stack` closes. The options are `open_data`'s."""
+    """The training and the validation split, open until `stack` closes. The options are `open_data`'s.
+
+    Args:
+        horizon: How many frames at the end of each clip are forecast, if the user has chosen that.
+    """
     if isinstance(data, str | os.PathLike):
         data = remote.localise(data, ("train", "val"))
     frames = stack.enter_context(open_data(data, like=like, **options))
@@ -78,7 +88,7 @@ def open_splits(
     if val is None and (beside := find_set(data, "val")) != frames.path:
         val = beside
     if val is None:
-        return _hold_out(training, clip_length)
+        return _hold_out_forecasts(training, clip_length, horizon) or _hold_out(training, clip_length)
     reading: dict[str, Any] = {key: options.get(key) for key in _DESCRIBING}
     return training, _whole(
         stack.enter_context(open_data(val, prefer=("val",), like=frames.format, **reading)), clip_length
@@ -92,9 +102,31 @@ def _whole(frames: FrameSet, clip_length: int) -> Split:
     return Split(frames, usable, usable)
 
 
+def _hold_out_forecasts(split: Split, clip_length: int, horizon: int | None) -> tuple[Split, Split] | None:
+    """The last forecast of every recording, if they are few and most are too short to spare a gap and a clip.
+
+    The frames that lead up to it are trained on too, but those that are scored never are.
+    """
+    usable = split.recordings
+    short = sum(each.stop - each.start < 3 * clip_length for each in usable)
+    if not horizon or horizon == 1 or len(usable) * _HELD_OUT >= 1 or 2 * short <= len(usable):
+        return None
+    fronts, tails, cut = [], [], []
+    for each in usable:
+        stop = each.stop - max(horizon, int(_HELD_OUT * (each.stop - each.start)))
+        if stop - each.start < clip_length:
+            fronts.append(each)
+        else:
+            fronts.append(dataclasses.replace(each, stop=stop))
+            tails.append(dataclasses.replace(each, start=stop - (clip_length - horizon)))
+            cut.append(each)
+    held_out = Split(split.frames, cut, tails, clip_length - horizon)
+    return (Split(split.frames, usable, fronts), held_out) if tails else None
+
+
 def _hold_out(split: Split, clip_length: int) -> tuple[Split, Split]:
     """The tail of every recording long enough, after a gap of one clip; or else the last recordings."""
-    frames, usable, _ = split
+    frames, usable = split.frames, split.recordings
     fronts, tails, cut = [], [], []
     for each in usable:
         start = each.stop - max(clip_length, int(_HELD_OUT * (each.stop - each.start)))

@@ -107,6 +107,7 @@ def train(
             size = size or resumed.frame_size
         options: dict[str, Any] = {"size": size, "fps": fps, "axes": axes, "variable": variable}
         options |= {"missing": missing, "data_units": data_units, "interval": interval}
+        options["horizon"] = request.recipe_changes.get("horizon")
         training, validation = open_splits(stack, data, val, chosen.clip_length, request.like, **options)
         with hardware.scope():
             if resumed:

@@ -177,3 +177,52 @@ def test_a_netcdf_forecast_keeps_its_coordinates_and_is_not_taken_for_footage(mo
         for name in ("x", "y", "lat"):
             np.testing.assert_allclose(forecast[name], expected[name])
         assert (forecast.rain.units, forecast.y.units, forecast.crs.grid_mapping_name) == ("dBZ", "km", "x")
+
+
+@pytest.mark.slow
+def test_a_model_that_moves_pixels_predicts_the_whole_picture_at_its_size(motion, pan, tmp_path):
+    small = motion.variant(frame_format=FrameFormat(64, 80))
+    frames = pan(5).repeat(2, axis=1).repeat(2, axis=2)
+    source = write_images(tmp_path / "large", frames[:4])
+    write_predictions(small, source, tmp_path / "out.npy", 1)
+    forecast = np.load(tmp_path / "out.npy")[4]
+    assert forecast.shape == (128, 160, 3)
+    assert np.mean((forecast - frames[4]) ** 2) < 0.5 * np.mean((frames[3] - np.float32(frames[4])) ** 2)
+    write_predictions(small, source, tmp_path / "crop.npy", 1, fit="crop")
+    assert np.load(tmp_path / "crop.npy").shape == (5, 64, 80, 3)
+
+
+class Doubtful:
+    """A stream that predicts grey, and expects an error that grows from left to right."""
+
+    def __init__(self, model, units):
+        self.reset = lambda: None
+
+    def step(self, frame):
+        ramp = np.linspace(0, 0.5, frame.shape[1], dtype="f4")[:, None]
+        return {
+            "Ahat0": np.full_like(frame, 0.5),
+            "uncertainty": np.broadcast_to(ramp, (*frame.shape[:2], 1)),
+        }
+
+    def extrapolate(self):
+        return iter(())
+
+
+def test_uncertainty_is_drawn_and_large_panels_are_shrunk(motion, tmp_path, monkeypatch):
+    monkeypatch.setattr("precnet_keras.apps.predict.FullSizeStream", Doubtful)
+    source = write_images(tmp_path / "wide", np.zeros((2, 90, 1600, 3), np.uint8))
+    write_predictions(motion, source, tmp_path / "a.npy", 0, show="uncertainty")
+    np.testing.assert_allclose(
+        np.load(tmp_path / "a.npy")[1, 0, :, 0], np.linspace(0, 127.5, 1600), atol=1e-4
+    )
+    write_predictions(motion, source, tmp_path / "maps", 0, show="uncertainty")
+    drawn = np.asarray(Image.open(tmp_path / "maps/000001.png"))
+    assert drawn.shape == (90, 1600, 3) and drawn[0, 0].sum() < 10 and drawn[0, -1].sum() > 600
+    for name, show, width in (
+        ("a.gif", "predicted", 640),
+        ("b.gif", ["actual", "uncertainty"], 2 * 400 + 18),
+    ):
+        write_predictions(motion, source, tmp_path / name, 0, show=show)
+        with Image.open(tmp_path / name) as gif:
+            assert gif.width == width

@@ -15,11 +15,11 @@ from tests.support.training import write_frames
 
 
 @contextmanager
-def footage(lengths, clip_length):
+def footage(lengths, clip_length, **options):
     pixels = np.moveaxis(np.indices((sum(lengths), 6, 8), np.uint8), 0, -1)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         path = write_frames(folder, np.split(pixels, np.cumsum(lengths)[:-1]))
-        yield open_splits(stack, path, None, clip_length)
+        yield open_splits(stack, path, None, clip_length, **options)
 
 
 def labels(batches, steps):
@@ -67,6 +67,13 @@ def test_recordings_too_short_for_a_tail_are_held_out_whole():
     with footage([5] * 12, 4) as (training, held_out):
         assert [each.start for each in training.stretches] == list(range(0, 50, 5))
         assert [each.start for each in held_out.stretches] == [50, 55]
+
+
+def test_a_few_short_events_each_give_their_last_forecast_and_no_scored_frame_is_trained_on():
+    with footage([40, 92, 40, 20], 17, horizon=12) as (training, held_out):
+        assert [(x.start, x.stop) for x in training.stretches] == [(0, 28), (40, 120), (132, 160), (172, 192)]
+        assert [(x.start, x.stop) for x in held_out.stretches] == [(23, 40), (115, 132), (155, 172)]
+        assert held_out.frame_count() == 36
 
 
 @pytest.mark.parametrize(("lengths", "need"), [([3, 3], "a clip needs 4"), ([11], "without --val needs 12")])
