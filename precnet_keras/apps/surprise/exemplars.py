@@ -9,7 +9,9 @@ from precnet_keras.apps.surprise.patches import Importance, Patches
 
 _MOST_EXEMPLARS, _MOST_VALUES = 16_384, 3_000_000
 _LEAST_SPREAD = 0.3  # so that features which never varied in normal footage do not magnify noise
-_LEAST_LEVEL = 0.1
+# The distance that scores 1 is one that held-out frames seldom reach. It is also well above their mean, or an
+# aspect whose distances hardly vary would drown out the others.
+_LEVEL_QUANTILE, _LEVEL_MEANS, _LEAST_LEVEL = 0.98, 1.8, 0.1
 _BATCH = 256
 _TRAIL_RATE = 0.3  # the newest frame's share in a patch's running mean
 _TRAIL_REACH = 4  # how many cells a thing may move in one frame and still be followed
@@ -94,7 +96,7 @@ class Exemplars:
 
     @classmethod
     def learn(cls, recordings: Sequence[Sequence[Patches]], importance: Importance, apart: int) -> Learned:
-        """Keep patches of these recordings' frames. 2% of the held-out frames that have any score above 1.
+        """Keep patches of these recordings' frames, and find the distance that is to score 1.
 
         Args:
             apart: A frame is scored without the exemplars that are within this many frames of it.
@@ -115,5 +117,6 @@ class Exemplars:
                 distances = _nearest(_points(frame, weights), exemplars, allowed)
                 highest.append(trail.follow(frame.places, distances).max(initial=0))
         held_out = np.array(highest)
-        level = max(float(np.quantile(held_out[held_out > 0], 0.98)) if held_out.any() else 0, _LEAST_LEVEL)
+        busy = held_out[held_out > 0] if held_out.any() else np.zeros(1)
+        level = float(max(np.quantile(busy, _LEVEL_QUANTILE), _LEVEL_MEANS * busy.mean(), _LEAST_LEVEL))
         return Learned(cls(exemplars, weights, level), held_out / level)

@@ -52,15 +52,14 @@ class Monitor:
     ) -> None:
         self._model, self._size = as_model(model), size
         self.normal = None if normal is None else as_normal(normal, self._model, size=size)
-        units, self.threshold = ["Ahat0"], sudden.THRESHOLD
+        self.threshold = sudden.THRESHOLD
         if self.normal:
             self.normal.require_model(self._model)
             self._size = self.normal.frame_format.height, self.normal.frame_format.width
             self.threshold = self.normal.threshold(FALSE_ALARMS if false_alarms is None else false_alarms)
-            units = units_to_describe(self._model.network.cell)
         elif false_alarms is not None:
             raise InputError("A rate of false alarms needs normal footage to measure it on. Pass --normal.")
-        self._stream = UnitStream(self._model, units)
+        self._stream = UnitStream(self._model, units_to_describe(self._model.network.cell))
         self.reset()
 
     def reset(self) -> None:

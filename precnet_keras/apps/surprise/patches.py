@@ -61,11 +61,11 @@ class Patches(NamedTuple):
 
 
 def units_to_describe(cell: Cell) -> list[str]:
-    """The prediction, the flow if this network measures any, and its highest representation if it has one."""
+    """The prediction, the flow if there is any, and the representation that is nearest to a cell in scale."""
     units = cell.units()
     representations = [name for name in units if re.fullmatch(r"R(bu|td)?\d*", name)]
-    highest = sorted(representations, key=lambda name: (units[name].level, units[name].sees_frame))[-1:]
-    return ["Ahat0", *(["flow"] if "flow" in units else []), *highest]
+    representations.sort(key=lambda name: (abs(2 ** units[name].level - CELL), not units[name].sees_frame))
+    return ["Ahat0", *(["flow"] if "flow" in units else []), *representations[:1]]
 
 
 def in_cells(values: np.ndarray, grid: tuple[int, int] | None = None) -> np.ndarray:
