@@ -57,7 +57,7 @@ class Journey:
     yaw: np.ndarray
 
 
-def _sway(rng: np.random.Generator, at: np.ndarray, shortest: float, longest: float) -> np.ndarray:
+def sway(rng: np.random.Generator, at: np.ndarray, shortest: float, longest: float) -> np.ndarray:
     """A smooth curve within [-1, 1], made of two waves with periods between those given."""
     phases = 2 * np.pi * (at[:, None] / rng.uniform(shortest, longest, 2) + rng.random(2))
     return np.sin(phases) @ (0.65, 0.35)
@@ -67,7 +67,7 @@ def draw_speed(rng: np.random.Generator, settings: Settings) -> np.ndarray:
     """The agent's speed at each step: it swings about a pace of its own, and stays within the settings."""
     low, high = settings.speed
     swing = min(rng.uniform(1, 3), (high - low) / 2)
-    return low + swing + rng.random() * (high - low - 2 * swing) + swing * _sway(rng, settings.times, 6, 14)
+    return low + swing + rng.random() * (high - low - 2 * swing) + swing * sway(rng, settings.times, 6, 14)
 
 
 def draw_road(rng: np.random.Generator, settings: Settings, speed: np.ndarray) -> Road:
@@ -89,14 +89,14 @@ def draw_journey(
     times = settings.times
     distance = np.concatenate([[0], np.cumsum(speed[1:])]) / settings.fps
     wavelength = 5 * max(speed.max(), 7)
-    track = road.follow(lane + weave * _sway(rng, road.x, wavelength, 2 * wavelength), distance)
+    track = road.follow(lane + weave * sway(rng, road.x, wavelength, 2 * wavelength), distance)
 
     # The camera looks about by the clock, and is jolted by the distance covered.
     pan = np.radians(settings.pan) * rng.random() ** 1.5
-    yaw = track[:, 2] + pan * _sway(rng, times, 6, 14)
-    pitch = min(pan, 0.5) * 0.12 * _sway(rng, times, 5, 11) + 0.003 * _sway(rng, distance, 7, 18)
-    roll = 0.012 * _sway(rng, distance, 25, 60)
+    yaw = track[:, 2] + pan * sway(rng, times, 6, 14)
+    pitch = min(pan, 0.5) * 0.12 * sway(rng, times, 5, 11) + 0.003 * sway(rng, distance, 7, 18)
+    roll = 0.012 * sway(rng, distance, 25, 60)
     poses = np.tile(np.eye(4), (len(times), 1, 1))
     poses[:, :3, :3] = rotation(2, yaw) @ rotation(1, pitch) @ rotation(0, roll) @ _CAMERA_AXES
-    poses[:, :3, 3] = vectors(track[:, 0], track[:, 1], CAMERA_HEIGHT + 0.015 * _sway(rng, distance, 8, 20))
+    poses[:, :3, 3] = vectors(track[:, 0], track[:, 1], CAMERA_HEIGHT + 0.015 * sway(rng, distance, 8, 20))
     return Journey(track, poses, speed, yaw)

@@ -47,7 +47,8 @@ def _footprints(objects: np.ndarray) -> np.ndarray:
     return (np.linalg.norm(corners, axis=-1) * low).max(axis=1)
 
 
-def _set_down(objects: np.ndarray, places: np.ndarray) -> np.ndarray:
+def set_down(objects: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Objects at the origin, (count, pieces), moved to their x, y and heading: a flat array of solids."""
     turn = rotation(2, places[:, 2])[:, None]
     objects["axes"] = turn @ objects["axes"]
     objects["centre"] = (turn @ objects["centre"][..., None])[..., 0] + places[:, None] * (1, 1, 0)
@@ -101,5 +102,5 @@ def draw_scenery(
 
     kept = np.split(keep, np.cumsum([len(group) for group in groups])[:-1])
     return np.concatenate(
-        [_set_down(group[ok], spot[ok]) for group, spot, ok in zip(groups, spots, kept, strict=True)]
+        [set_down(group[ok], spot[ok]) for group, spot, ok in zip(groups, spots, kept, strict=True)]
     )

@@ -34,6 +34,7 @@ class Settings:
         fov: The horizontal field of view in degrees. Pixels are square. The default is close to KITTI's.
         speed: The lowest and highest speed of the agent, in metres a second.
         pan: The furthest that the camera turns from the agent's heading, in degrees.
+        streets: Make streets and country roads as a car's camera meets them, in place of the paper's worlds.
     """
 
     size: tuple[int, int] = (128, 418)
@@ -42,6 +43,7 @@ class Settings:
     fov: float = 81.0
     speed: tuple[float, float] = (0.0, 15.0)
     pan: float = 30.0
+    streets: bool = False
 
     def __post_init__(self) -> None:
         require(np.shape(self.size) == (2,), "size", "(height, width)", self.size)

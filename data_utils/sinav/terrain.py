@@ -27,6 +27,7 @@ class Terrain(NamedTuple):
     visibility: float  # the distance at which haze makes up half of a pixel
     road_start: float
     road: np.ndarray  # (samples, 2): the centre line's y, and the cosine of its heading
+    grain: float = 0.5  # how much of the soil's texture shows in the road; 0 is plain asphalt
 
 
 def draw_terrain(rng: np.random.Generator, road: Road, half_width: float, paved: bool) -> Terrain:

@@ -32,8 +32,11 @@ def draw_traffic(
         track[..., 2] += np.pi if direction < 0 else 0.0
         lane_tracks.append(track)
     tracks = np.concatenate(lane_tracks, axis=1)
-    fleet = vehicles(rng, tracks.shape[1])
+    return clear_of_agent(vehicles(rng, tracks.shape[1]), tracks, journey)
 
+
+def clear_of_agent(fleet: np.ndarray, tracks: np.ndarray, journey: Journey) -> tuple[np.ndarray, np.ndarray]:
+    """The solids and the bodies of those vehicles whose tracks, (steps, vehicles, 3), never meet the agent."""
     # The agent as each vehicle sees it. A whole step is tested, since a fast one could jump a vehicle.
     to_agent = (journey.track[:, None, :2] - tracks[..., :2]) @ (1, 1j) * np.exp(-1j * tracks[..., 2])
     seen = np.stack([to_agent.real, to_agent.imag], axis=-1)
@@ -43,4 +46,4 @@ def draw_traffic(
 
     fleet = fleet[clear]
     fleet["body"] = np.arange(1, len(fleet) + 1)[:, None]
-    return fleet.ravel(), np.concatenate([np.zeros((len(times), 1, 3)), tracks[:, clear]], axis=1)
+    return fleet.ravel(), np.concatenate([np.zeros((len(tracks), 1, 3)), tracks[:, clear]], axis=1)

@@ -9,6 +9,7 @@ from precnet_keras.data_utils.sinav.route import Journey, draw_journey, draw_roa
 from precnet_keras.data_utils.sinav.scenery import draw_scenery
 from precnet_keras.data_utils.sinav.settings import Settings, require, require_whole
 from precnet_keras.data_utils.sinav.solids import check_solids
+from precnet_keras.data_utils.sinav.streets import draw_street
 from precnet_keras.data_utils.sinav.terrain import LANE, Terrain, draw_terrain
 from precnet_keras.data_utils.sinav.traffic import draw_traffic
 
@@ -63,6 +64,8 @@ def make_world(
     settings = settings or Settings()
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(SPLITS.index(split), number)))
     light = daylight(rng)
+    if settings.streets:
+        return World(split, number, seed, settings, *draw_street(rng, settings), light)
 
     side = rng.choice([-1, -1, -1, 1])  # mostly, traffic keeps to the right
     layout = rng.choice(["road", "track", "open"], p=[0.6, 0.15, 0.25])

@@ -51,7 +51,8 @@ def ground_colour(
 
     in_lane = offset - LANE * np.floor(offset / LANE)
     ruts = band(abs(in_lane - LANE / 2) - 0.8, 0.25, blur + 0.5)
-    wear = (0.5 + 0.5 * gain) * (0.85 + 0.3 * bare) * (1 - 0.16 * ruts)
+    grain, patches = terrain.grain, 0.6 * terrain.grain
+    wear = (1 - grain + grain * gain) * (1 - patches / 2 + patches * bare) * (1 - 0.16 * ruts)
     colour = mix(colour, scaled(terrain.surface, wear), band(offset, terrain.half_width, blur))
     broken = band(offset, 0.07, blur) + (
         band(offset - LANE, 0.07, blur) if terrain.half_width > 2 * LANE else 0
