@@ -12,6 +12,7 @@ from precnet_keras.data_utils import sinav
 
 WIDE, TALL = (128, 416), (192, 320)
 SHORT, LONG = 9, 26  # frames of a clip, and of one in which the car stops
+JAM, FIRST_JAM = 14, 960  # frames of a traffic jam, and the number from which clips show one
 SKY = 150.0  # metres
 
 
@@ -38,9 +39,10 @@ def _recorded(rng: np.random.Generator, frames: np.ndarray) -> np.ndarray:
 def draw_clip(number: int) -> dict[str, np.ndarray]:
     """Frames, depth at half their size, poses and the field of view. The number alone fixes them."""
     rng = np.random.default_rng(number)
-    streets = rng.random() < 0.8
+    jam = number >= FIRST_JAM
+    streets = rng.random() < 0.8 or jam
     fov = 81.0 if rng.random() < 0.5 else rng.uniform(50, 110)
-    speed = (0, rng.choice([8, 15, 15, 30])) if streets else (0, 15)
+    speed = (0, rng.choice([2, 4] if jam else [8, 15, 15, 30])) if streets else (0, 15)
     pan = 30 if not streets or rng.random() < 0.05 else 0
     world = sinav.make_world(
         number, sinav.Settings(size_of(number), LONG, fov=fov, speed=speed, pan=pan, streets=streets), seed=1
@@ -50,6 +52,7 @@ def draw_clip(number: int) -> dict[str, np.ndarray]:
     level = int(rng.choice([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 10]) if as_rendered else rng.integers(5, 9))
     light = light.on_scale("illumination", level)
     length = LONG if world.journey.speed.min() == 0 and world.journey.speed[0] > 0 else SHORT
+    length = JAM if jam else length
     clip = sinav.render(world, light, channels=["metres", "pose"], workers=1)
     frames = list(itertools.islice(clip.frames, length))
     pixels = np.stack([frame.pixels for frame in frames])

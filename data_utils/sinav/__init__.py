@@ -9,7 +9,7 @@ from precnet_keras.data_utils.sinav.light import LEVELS, SCALES, TIMES_OF_DAY, L
 from precnet_keras.data_utils.sinav.names import ClipName
 from precnet_keras.data_utils.sinav.rendering import render, render_levels
 from precnet_keras.data_utils.sinav.saving import save
-from precnet_keras.data_utils.sinav.settings import Settings
+from precnet_keras.data_utils.sinav.settings import STREETS, Settings
 from precnet_keras.data_utils.sinav.solids import Label, Shape, make_solids
 from precnet_keras.data_utils.sinav.splits import Split
 from precnet_keras.data_utils.sinav.textures import Pattern
@@ -19,6 +19,7 @@ __all__ = [
     "CHANNELS",
     "LEVELS",
     "SCALES",
+    "STREETS",
     "TIMES_OF_DAY",
     "ClipName",
     "Label",

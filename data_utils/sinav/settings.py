@@ -72,3 +72,7 @@ class Settings:
     def times(self) -> np.ndarray:
         """Seconds at each step. Step 0 is the moment before frame 0, so that frame 0 has a flow too."""
         return np.arange(-1, self.frames) / self.fps
+
+
+STREETS = Settings(speed=(0, 30), pan=0, streets=True)
+"""Streets, seen from a camera that is fixed to a car."""

@@ -35,6 +35,7 @@ from precnet_keras.data_utils.sinav.vehicles import vehicles
 
 _BEHIND, _AHEAD = 15, 130  # metres of verge that are lined, around the journey
 _TOWN_SPEED, _TURNING_SPEED = 16.0, 8.0
+_JAM_SPEED = 5.0  # settings that allow no more than this make a traffic jam
 _PANEL = 4.0  # the length of one piece of a wall, a hedge or a bank
 
 Maker = Callable[[np.random.Generator, int], np.ndarray]
@@ -112,6 +113,35 @@ def _cars(rng: np.random.Generator, count: int) -> np.ndarray:
     return fleet
 
 
+def _lorries(rng: np.random.Generator, count: int) -> np.ndarray:
+    """Vehicles whose body is drawn out into a dark chassis, under a box or a tank in place of the windows."""
+    fleet = vehicles(rng, count)
+    size = vectors(rng.uniform(3.5, 6, count), 1.22, 0.35)[:, None] / fleet["half"][:, :1]
+    size[..., 2] = 1
+    fleet["centre"] *= size
+    fleet["half"][:, :-4] *= size
+    fleet["half"][:, -4:] *= vectors(1.45, 1.45, size[..., 1])
+    fleet["centre"][:, -4:, 2] *= 1.45
+    rise, tank = rng.uniform(1.0, 1.5, count), rng.random(count) < 0.3
+    long, paint = fleet["half"][:, 0, 0], fleet["colour"][:, 0].copy()
+    fleet[:, 2] = make_solids(
+        np.where(tank, Shape.CYLINDER, Shape.BOX),
+        Label.VEHICLE,
+        vectors(0, 0, 1 + rise),
+        np.where(tank[:, None], vectors(rise, 1.25, long), vectors(long, 1.25, rise)),
+        paint * rng.uniform(0.2, 1, (count, 1)),
+        tint=pick(rng, PAINT, count) * rng.uniform(0.2, 1, (count, 1)),
+        pattern=rng.choice(
+            [Pattern.PAINT, Pattern.PLANKS, Pattern.STRIPES, Pattern.SPOTS, Pattern.GLAZING], count
+        ),
+        repeat=rng.uniform(4, 14, count),
+        axes=rotation(1, np.where(tank, np.pi / 2, 0)),
+    )
+    for name in ("colour", "tint"):
+        fleet[name][:, :2] *= 0.15
+    return fleet
+
+
 # What may line a stretch of verge: its maker, the metres from one to the next, half of its width, the share
 # of places that are filled, and how likely it is in town and in the country. One is drawn from each row.
 _ROWS: tuple[tuple[tuple[Maker | None, float, float, float, float, float], ...], ...] = (
@@ -179,18 +209,23 @@ def _draw_traffic(
     times, pace = settings.times[:, None], journey.speed.mean()
     driven = np.concatenate([[0], np.cumsum(journey.speed[1:])])[:, None] / settings.fps
     crowding = rng.uniform(0.4, 1) if journey.speed.min() == 0 else rng.uniform(0, 0.75) ** 2
-    tracks = []
+    jam, tracks, heavy = settings.speed[1] <= _JAM_SPEED, [], []
     for offset, direction in lanes.items():
         gaining = rng.choice([0, 0.5, 2.5]) * rng.normal()
         moved = driven + max(gaining, -pace) * times if direction > 0 else -rng.uniform(0, pace + 8) * times
         gained, gap = driven - moved, 7.5 + 0.5 * journey.speed.min()
+        lorries = jam and rng.random() < 0.55
+        gap, filled = gap + (7 if lorries else 0), 0.9 if jam else crowding
         slots = np.arange(gained.min() - 20 - gap * rng.random(), gained.max() + 120, gap)
-        slots = slots[rng.random(len(slots)) < crowding]
+        slots = slots[rng.random(len(slots)) < filled]
         track = road.follow(offset + rng.uniform(-0.4, 0.4), slots + rng.uniform(0, 0.8, len(slots)) + moved)
         track[..., 2] += np.pi if direction < 0 else 0.0
         tracks.append(track)
+        heavy += [lorries] * len(slots)
     every = np.concatenate(tracks, axis=1)
-    return clear_of_agent(_cars(rng, every.shape[1]), every, journey)
+    fleet = _cars(rng, len(heavy))
+    fleet[np.flatnonzero(heavy)] = _lorries(rng, sum(heavy))
+    return clear_of_agent(fleet, every, journey)
 
 
 def _line_verges(
@@ -227,10 +262,15 @@ def draw_street(
     """The terrain, the journey, the solids and the bodies of a `World`."""
     speed = _draw_speed(rng, settings)
     town = rng.random() < (0.8 if speed.max() < _TOWN_SPEED else 0.2)
-    side, each_way = rng.choice([-1, -1, -1, 1]), 2 if rng.random() < 0.3 else 1
+    side, each_way = (
+        rng.choice([-1, -1, -1, 1]),
+        2 if rng.random() < (0.8 if settings.speed[1] <= _JAM_SPEED else 0.3) else 1,
+    )
     width = LANE if each_way == 2 or not town else rng.uniform(2.2, LANE)
     lanes = {way * side * width * (lane + 0.5): way for lane in range(each_way) for way in (1, -1)}
     verge = width * each_way + 0.3
+    if settings.speed[1] <= _JAM_SPEED and rng.random() < 0.7:  # a one-way road
+        lanes = dict.fromkeys(lanes, 1)
 
     road = draw_road(rng, settings, speed)
     if speed.max() < _TURNING_SPEED and rng.random() < 0.4:

@@ -5,6 +5,7 @@ levels 3 to 8 of the chosen scale; each test world is shown at all ten.
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from precnet_keras.cli import options
@@ -21,8 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--frames", type=options.count, metavar="N", help="frames in each world (default 50)")
     add("--fps", type=options.positive, metavar="N", help="default 10")
     add("--fov", type=options.positive, metavar="DEGREES", help="horizontal field of view (default 81)")
-    add("--speed", type=float, nargs=2, metavar=("LOW", "HIGH"), help="in m/s (default 0 15)")
-    add("--pan", type=float, metavar="DEGREES", help="how far the camera looks aside (default 30)")
+    add("--speed", type=float, nargs=2, metavar=("LOW", "HIGH"), help="in m/s (default 0 15; streets 0 30)")
+    add("--pan", type=float, metavar="DEGREES", help="how far the camera looks aside (default 30; streets 0)")
+    add("--streets", action="store_true", help="streets and country roads, with queues, stops and turns")
     add(
         "--channels",
         nargs="+",
@@ -38,8 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from precnet_keras.data_utils import sinav
 
-    given = {name: getattr(args, name) for name in ("size", "frames", "fps", "fov", "speed", "pan")}
-    settings = sinav.Settings(**{name: value for name, value in given.items() if value is not None})
+    given = options.given(args, ("size", "frames", "fps", "fov", "speed", "pan"))
+    settings = replace(sinav.STREETS if args.streets else sinav.Settings(), **given)
     splits = [
         sinav.Split(name, worlds, settings, args.scale, args.seed, ["depth", *args.channels], args.workers)
         for name, worlds in (("train", args.worlds), ("test", args.test_worlds))
