@@ -253,7 +253,15 @@ def _line_verges(
                 clear = track.query(places[:, :2])[0] > reach + CLEARANCE
                 solids.append(set_down(things[clear], places[clear]))
             start += length
-    return np.concatenate([*solids, _cars(rng, 0).ravel()])
+    return _pruned(np.concatenate([*solids, _cars(rng, 0).ravel()]), journey)
+
+
+def _pruned(solids: np.ndarray, journey: Journey) -> np.ndarray:
+    """The solids but for those, such as low branches, that would brush the camera as it passes."""
+    eyes = journey.poses[:, :3, 3]
+    to_eye = eyes[KDTree(eyes).query(solids["centre"])[1]] - solids["centre"]
+    outside = np.abs(np.einsum("nij,ni->nj", solids["axes"], to_eye)) - solids["half"]
+    return solids[np.linalg.norm(outside.clip(min=0), axis=1) > CLEARANCE]
 
 
 def draw_street(

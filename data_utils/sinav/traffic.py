@@ -36,7 +36,7 @@ def draw_traffic(
 
 
 def clear_of_agent(fleet: np.ndarray, tracks: np.ndarray, journey: Journey) -> tuple[np.ndarray, np.ndarray]:
-    """The solids and the bodies of those vehicles whose tracks, (steps, vehicles, 3), never meet the agent."""
+    """The solids and bodies of the vehicles whose tracks, (steps, vehicles, 3), never meet the agent."""
     # The agent as each vehicle sees it. A whole step is tested, since a fast one could jump a vehicle.
     to_agent = (journey.track[:, None, :2] - tracks[..., :2]) @ (1, 1j) * np.exp(-1j * tracks[..., 2])
     seen = np.stack([to_agent.real, to_agent.imag], axis=-1)

@@ -19,6 +19,7 @@ def test_a_seed_gives_the_world_that_it_gave_in_0_3_0():
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(number=st.integers(0, 10**6), frames=st.integers(1, 60), top=st.sampled_from([0, 3, 8, 30]))
 def test_the_camera_enters_nothing_and_keeps_to_its_speeds(number, frames, top):
@@ -27,8 +28,9 @@ def test_the_camera_enters_nothing_and_keeps_to_its_speeds(number, frames, top):
     assert 0 <= world.journey.speed.min() <= world.journey.speed.max() <= top
 
 
+@pytest.mark.slow
 def test_streets_have_stops_corners_fast_roads_and_traffic_that_keeps_pace():
-    worlds = [make_world(n, replace(STREETS, frames=30, speed=(0, (30, 8)[n % 2]))) for n in range(16)]
+    worlds = [make_world(n, replace(STREETS, frames=30, speed=(0, (30, 8)[n % 2]))) for n in range(48)]
     journeys = [world.journey for world in worlds]
     assert any(each.speed.min() == 0 < each.speed.max() for each in journeys)
     assert max(each.speed.max() for each in journeys) > 25
