@@ -145,7 +145,10 @@ def first_frame(preset: str, size: tuple[int, int]) -> Call:
     load_keras()
     import precnet_keras as pk
 
-    stream, frame = pk.Stream(pk.load_model(preset)), np.random.default_rng(0).random((*size, 3), "float32")
+    stream, frame = (
+        pk.Stream(pk.load_model(preset)),
+        np.random.default_rng(0).integers(0, 256, (*size, 3), "uint8"),
+    )
     return lambda: stream.observe(frame).shape
 
 

@@ -75,10 +75,16 @@ def start_up(rounds: int, wanted: Callable[[Case], bool]) -> None:
 
 
 def first_frames(rounds: int, wanted: Callable[[Case], bool]) -> None:
-    _header("Model", "Size", "First frame of a stream, s", "A later frame, s")
-    for size in [(128, 160), (360, 640), (720, 1280)] if wanted(Case("precnet_motion", "stream")) else []:
+    _header("Model", "Size", "First frame of a stream, s", "Then, frames a second", "Peak MB")
+    for size in [(128, 160), (720, 1280), (2160, 3840)] if wanted(Case("precnet_motion", "stream")) else []:
         [result] = race([partial(first_frame, "precnet_motion", size)], rounds, agree=False)
-        _row("precnet_motion", f"{size[0]}x{size[1]}", f"{result.first:.1f}", f"{result.warm:.3f}")
+        _row(
+            "precnet_motion",
+            f"{size[0]}x{size[1]}",
+            f"{result.first:.1f}",
+            f"{1 / result.warm:.1f}",
+            f"{result.peak:.0f}",
+        )
 
 
 def memory(rounds: int, wanted: Callable[[Case], bool]) -> None:
