@@ -1,4 +1,4 @@
-"""Score what `precnet evaluate` does not: a model's uncertainty, and full-size forecasts beside OpenCV's DIS."""
+"""Score a model's uncertainty, and its next frames at any size beside those of OpenCV's DIS flow."""
 
 import argparse
 from collections import deque
