@@ -151,6 +151,7 @@ def _write_strip(predictions: Iterable[PredictedFrame], views: Views, columns: i
         if last and last[0].blank:
             last.popleft()
         last.append(views.shrunk(each, STRIP_SIDE))
+        del each  # It is of full size.
     writers.save_png(views.strip(last), path)
     return len(last)
 

@@ -66,7 +66,10 @@ class Views:
         """A panel's (height, width, channels) as the network sees it."""
         if name in ("actual", "error"):
             assert each.actual is not None
-            return each.actual if name == "actual" else np.abs(each.actual - self._map(each, "predicted"))
+            if name == "actual":
+                return each.actual
+            errors = each.actual - self._map(each, "predicted")
+            return np.abs(errors, out=errors)
         values = each.units["Ahat0" if name == "predicted" else name]
         if values.shape[2] > self._format.channels:  # A colour model was shown one channel.
             values = values.mean(axis=2, keepdims=True)

@@ -53,6 +53,7 @@ def write(
             count += 1
             for add, view in adders:
                 add(view(item))
+            del item  # It may be large, and the next is made before this name is bound again.
     return count
 
 

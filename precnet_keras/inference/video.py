@@ -123,15 +123,17 @@ class Video:
                 raise InputError(f"{name} must be {least} or more, but got {value}.")
         if steps > _MOST_STEPS:
             raise InputError(f"A forecast can have {_MOST_STEPS:,} steps at most, but got {steps:,}.")
-        each = None
+        empty = True
         with frame_bar((count + steps) * len(self.clips) if count else 0, "Predicting") as bar:
             for clip in self.clips:
                 for each in self._along(stream, clip.name, iter(clip.frames), start, count, steps):
-                    for values in each.units.values():
-                        require_finite(values, "The model")
+                    for name in each.units:
+                        require_finite(each.units[name], "The model")
                     bar.update()
+                    empty = False
                     yield each
-        if each is None:
+                    del each  # A large frame and its units must not outlive their turn.
+        if empty:
             raise InputError(f"{self.name} has no frame from number {start} on. Start earlier.")
 
     def _along(
@@ -165,11 +167,14 @@ class Video:
             if frame.index >= start:
                 yield PredictedFrame(name, frame, actual, units, 0, blank, covered)
                 blank = False
-        for ahead, units in zip(range(1, steps + 1), stream.extrapolate(), strict=False):
-            unseen = next(frames, None)
+            del actual, units
+        forecast = stream.extrapolate()
+        for ahead in range(1, steps + 1):
+            units, unseen = next(forecast), next(frames, None)
             yield PredictedFrame(
                 name, unseen, self._pixels(unseen) if unseen else None, units, ahead, False, covered
             )
+            del units
 
     def _pixels(self, frame: Frame) -> np.ndarray:
         pixels = self.frame_format.to_network(frame.pixels)
