@@ -1,6 +1,7 @@
 """Scores in the data's own units, where some pixels are missing."""
 
 import json
+import runpy
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import precnet_keras as pk
 from precnet_keras import metrics
 from precnet_keras.data_utils import FrameFormat, InputError
+from tests.support.manual import ROOT
 from tests.support.scoring import SIZE, noise, repeat_last, store
 from tests.support.training import plan_only
 from tests.support.weather import rain
@@ -95,7 +97,7 @@ def test_a_model_of_pictures_is_scored_in_the_range_of_a_model_of_measurements(m
 
 
 def test_a_model_that_is_trained_on_measurements_has_headroom(tmp_path, out):
-    lines = plan_only(stored(tmp_path, RAIN), out, preset="precnet_tiny", clip_length=2)
+    lines = plan_only(stored(tmp_path, RAIN), out, preset="precnet_tiny", horizon=2)
     network = json.loads((out / "settings.json").read_text())["model"]["config"]["network"]["config"]
     assert network["pixel_max"] == 50, lines
 
@@ -105,3 +107,13 @@ def test_ssim_counts_only_windows_that_are_wholly_measured():
     holed = np.where(np.arange(40)[:, None] < 25, actual, np.nan)
     for metric in (metrics.ssim, metrics.mse):
         assert metric(holed, predicted) == pytest.approx(metric(actual[:, :25], predicted[:, :25]))
+
+
+def test_the_nowcast_benchmark_pools_forecasts_that_start_after_10_and_16_frames():
+    score = runpy.run_path(str(ROOT / "benchmarks/nowcast.py"))["score"]
+    event = rain(28)
+    [copied] = score(event, [lambda past: {"Copy": [past[-1]] * 12}]).values()
+    for minutes, frames in ((30, [15, 21]), (60, [21, 27])):
+        guess, truth = event[[9, 15]], event[frames]
+        csi = np.sum((guess > 20) & (truth > 20)) / np.sum((guess > 20) | (truth > 20))
+        assert copied[minutes] == pytest.approx((np.sqrt(np.nanmean((guess - truth) ** 2)), csi))
