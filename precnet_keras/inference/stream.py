@@ -82,12 +82,15 @@ class UnitStream:
 
     def step(self, frame: ArrayLike) -> Units:
         """Take in a frame of ([batch,] height, width, channels), and return each unit's entry for it."""
+        return self._arrays(self._take_in(frame))
+
+    def _take_in(self, frame: ArrayLike) -> dict[str, Any]:
         alone = np.ndim(frame) != 4
         frames = self.checked(frame, "height, width" if alone else "batch, height, width")
         frames = frames.reshape(-1, *frames.shape[-3:])
         if self._state is not None and not self.repeats and frames.shape != self._shape:
             raise InputError(f"Frames must keep their shape {self._shape}. Received: {frames.shape}")
-        pixels = frames.astype("float32") / np.float32(255 if frames.dtype == np.uint8 else 1)
+        pixels = frames / np.float32(255) if frames.dtype == np.uint8 else frames.astype("float32")
         if self._state is None or self.repeats:
             self._begin(pixels)
         self._shape: tuple[int, ...] = frames.shape
@@ -96,7 +99,7 @@ class UnitStream:
             before = self._latest
             self._state, self._latest = self._advance(self._state, pixels)
         # A step makes the top-down units of the next frame, so this frame's were made by the step before.
-        return self._arrays({n: (self._latest if u.sees_frame else before)[n] for n, u in self.units.items()})
+        return {n: (self._latest if u.sees_frame else before)[n] for n, u in self.units.items()}
 
     def extrapolate(self) -> Iterator[Units]:
         """The top-down units of each frame to come, from the model's own predictions. No state changes."""
@@ -138,7 +141,7 @@ class UnitStream:
         return recording
 
     def _arrays(self, units: Any) -> Units:
-        return tree.map_structure(lambda x: np.array(ops.convert_to_numpy(x)[self._clips]), units)
+        return tree.map_structure(lambda x: np.array(np.asarray(x)[self._clips]), units)
 
     def checked(self, frames: ArrayLike, axes: str) -> np.ndarray:
         """An array with the named `axes` and the model's channels. A colour model also takes grey frames."""
@@ -252,7 +255,7 @@ class Stream(FullSizeStream):
 
         Frames of several clips, as (batch, height, width, channels), give a prediction for each.
         """
-        self.step(frame)
+        self._take_in(frame)
         self._grey = np.shape(frame)[-1] == 1
         return next(self._predictions())
 

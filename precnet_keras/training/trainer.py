@@ -77,8 +77,9 @@ class Trainer:
         # A variant that shares the weights is compiled, so that the model itself saves without an optimiser.
         changes: dict[str, Any] = {"revive": model.revive and recipe.init == "safe"}
         if recipe.extrap_start_time:
-            # Only the pixel error is against the true frames. The others would reward agreeing with itself.
-            changes |= {"extrap_start_time": recipe.extrap_start_time, "level_weights": None}
+            # Only the pixel error is against the true frames, so the others count only if the user asks.
+            weights = request.model_changes.get("level_weights")
+            changes |= {"extrap_start_time": recipe.extrap_start_time, "level_weights": weights}
         long_run = (steps or _STEPS_A_MINUTE * (request.minutes or 0)) >= (recipe.xla_from or math.inf)
         with hardware.scope():
             plan = policy.plan(
