@@ -22,7 +22,10 @@ from precnet_keras.data_utils.sinav.vehicles import vehicles
 FPS = 10
 LANE = 1.75  # metres from the centre line to the middle of a lane
 ROAD_REACH, SQUARE_REACH = 40, 18  # metres to either side, beyond which nothing is in view
-ANOMALIES = {"road": ("wrong_way", "too_slow", "unknown_object"), "square": ("cyclist", "skater", "cart")}
+ANOMALIES = {
+    "road": ("wrong_way", "too_slow", "unknown_object"),
+    "square": ("cyclist", "skater", "cart", "slow_cyclist"),
+}
 
 
 class Mover(NamedTuple):
@@ -98,7 +101,7 @@ def crowd(rng: np.random.Generator, seconds: float) -> list[Mover]:
 
 def odd_passer(rng: np.random.Generator, kind: str, take: int, when: float) -> list[Mover]:
     """Someone on wheels, among people on foot."""
-    velocity = (1 if take % 2 else -1) * rng.uniform(2.0, 3.6)
+    velocity = (1 if take % 2 else -1) * rng.uniform(*(1.3, 2.0) if kind == "slow_cyclist" else (2.0, 3.6))
     if kind == "cart":
         cart = vehicles(rng, 1)[0]
         for field in ("centre", "half"):
@@ -178,7 +181,8 @@ class Camera:
             odd = odd_vehicle(rng, kind, take, seconds - 3)
             usual = [each for each in traffic(rng, seconds) if not self._meet(each, odd[0])]
         else:
-            odd, usual = odd_passer(rng, kind, take, seconds - 2), crowd(rng, seconds)
+            when = seconds - 2 if take < 2 else 0  # It comes into view, or else it leaves.
+            odd, usual = odd_passer(rng, kind, take, when), crowd(rng, seconds)
         world = self.world(usual + odd, seconds)
         track = odd[0].track(world.settings.times[1:])[:, None]
         pieces = track * (1, 1, 0) + odd[0].solids["centre"] @ rotation(2, track[0, 0, 2]).T

@@ -9,12 +9,18 @@ import numpy as np
 
 from precnet_keras.apps import writers
 from precnet_keras.apps.outputs import new_outputs
-from precnet_keras.apps.surprise import normal as normality
 from precnet_keras.apps.surprise import sudden
 from precnet_keras.apps.surprise.events import Change, Event, EventFinder, ScoredFrame
 from precnet_keras.apps.surprise.labels import Accuracy, Grader, read_labels
 from precnet_keras.apps.surprise.monitor import Monitor, Observation
-from precnet_keras.apps.surprise.normal import Normal
+from precnet_keras.apps.surprise.normal import (
+    FALSE_ALARMS,
+    FRAMES_FOR_PLACES,
+    HOLD,
+    Normal,
+    as_normal,
+    require_rate,
+)
 from precnet_keras.apps.surprise.report import Report, json_line
 from precnet_keras.apps.surprise.watching import WARM_UP, read_ahead, recording_names, whole_video
 from precnet_keras.catalog.pretrained import DEFAULT
@@ -91,7 +97,7 @@ def surprise(
         grader = None if labels is None else Grader(read_labels(labels, recording_names(source, **reading)))
         model = as_model(model)
         if normal is not None:
-            normal = normality.as_normal(normal, model, **reading)
+            normal = as_normal(normal, model, **reading)
             reading = _as_learned(normal, reading)
         with live.opened(source) as source:
             footage = whole_video(model, source, recording, **reading)
@@ -99,14 +105,8 @@ def surprise(
             if threshold is not None:
                 monitor.threshold = threshold
             if normal:
-                normality.require_rate(footage.clips, normal.frame_format.fps)
-                note(
-                    _learned(
-                        normal,
-                        monitor.threshold,
-                        None if threshold else false_alarms or normality.FALSE_ALARMS,
-                    )
-                )
+                require_rate(footage.clips, normal.frame_format.fps)
+                _explain(normal, monitor.threshold, None if threshold else false_alarms or FALSE_ALARMS)
             with Report(folder, is_live) as report:
                 if normal:
                     normal.save(folder / "normal.npz")
@@ -136,16 +136,14 @@ def _as_learned(normal: Normal, reading: dict[str, Any]) -> dict[str, Any]:
     return reading | {"like": learned, "size": size, "fps": reading.get("fps") or learned.fps}
 
 
-def _learned(normal: Normal, threshold: float, false_alarms: float | None) -> str:
-    line = f"What is normal comes from {counted(normal.frames, 'frame')}. The threshold is {threshold:.2f}"
-    if false_alarms is None:
-        return f"{line}."
-    line += f", for {false_alarms:g} false alarms an hour."
-    if false_alarms * normal.hours < 1:
-        line += (
-            f" That is an estimate: {60 / false_alarms:.3g} minutes of normal footage would make it surer."
-        )
-    return line
+def _explain(normal: Normal, threshold: float, false_alarms: float | None) -> None:
+    """Say what was learned, and what more normal footage would add."""
+    rate = "" if false_alarms is None else f", for {false_alarms:g} false alarms an hour"
+    note(f"Learned from {counted(normal.frames, 'normal frame')}. The threshold is {threshold:.2f}{rate}.")
+    if normal.frames < FRAMES_FOR_PLACES:
+        note(f"With fewer than {FRAMES_FOR_PLACES}, where things are and which way they go is not judged.")
+    if false_alarms and false_alarms * normal.hours < 1:
+        note(f"The threshold is extrapolated. Measuring it takes {60 / false_alarms:.3g} normal minutes.")
 
 
 class _Run:
@@ -162,7 +160,7 @@ class _Run:
     ) -> None:
         self._footage, self._feed, self._monitor = footage, feed, monitor
         self._report, self._grader, self._on_event = report, grader, on_event
-        self._finder = EventFinder(monitor.threshold, normality.HOLD if monitor.normal else sudden.HOLD)
+        self._finder = EventFinder(monitor.threshold, HOLD if monitor.normal else sudden.HOLD)
         self.findings = Findings(monitor.threshold)
 
     def scored(self) -> Iterator[tuple[ScoredFrame, Observation]]:

@@ -41,6 +41,9 @@ FALSE_ALARMS = 10.0
 HOLD = 10
 """An event is over once this many frames in a row are below the threshold."""
 
+FRAMES_FOR_PLACES = 500
+"""Less footage than this cannot show everywhere that things go, so the aspects with a place are left out."""
+
 _HEADER = "precnet_normal"
 _LEAST_FRAMES = 50
 _MOST_APART = 600  # frames: by then, the same things are seldom still in view
@@ -91,6 +94,8 @@ class Normal:
             )
         apart, learned = min(frames // 10, _MOST_APART), {}
         for aspect in next(filter(None, recordings))[0]:
+            if IMPORTANCE[aspect].place and frames < FRAMES_FOR_PLACES:
+                continue
             patches = [[frame[aspect] for frame in recording] for recording in recordings]
             learned[aspect] = Exemplars.learn(patches, IMPORTANCE[aspect], apart)
         scores = np.max([each.held_out for each in learned.values()], axis=0)
@@ -200,10 +205,9 @@ class Unusual:
         )
         if age < SETTLING:
             return cells
-        for aspect, patches in described.items():
-            scores = self._trails[aspect].follow(
-                patches.places, self._normal.exemplars[aspect].scores(patches)
-            )
+        for aspect, exemplars in self._normal.exemplars.items():
+            patches = described[aspect]
+            scores = self._trails[aspect].follow(patches.places, exemplars.scores(patches))
             at = np.minimum(np.rint(patches.places).astype(int), np.array(cells.shape) - 1)
             np.maximum.at(cells, tuple(at.T), scores)
         return ndimage.maximum_filter(cells, 3)

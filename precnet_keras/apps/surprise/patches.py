@@ -1,7 +1,7 @@
 """Describe the patches of a fixed camera's frame in which something is going on.
 
 A frame is divided into square cells. Where cells differ from the camera's usual picture, patches are
-described in three aspects: how they move, what shape they have, and the model's state there, which is its
+described in four aspects: their pace, their route, their shape, and the model's state there, which is its
 error and its representations. Nothing here knows what is normal.
 
 A saved `Normal` holds these descriptions, so any change to them needs a new `normal.VERSION`.
@@ -42,8 +42,9 @@ class Importance(NamedTuple):
 
 
 IMPORTANCE = {
-    "motion": Importance((1, 0.15), 0.06),
-    "shape": Importance((1, 0.5), 0.03),
+    "pace": Importance((1, 0.25, 0.02), 0.0),
+    "shape": Importance((1, 0.5), 0.0),
+    "route": Importance((1, 0.15), 0.06),
     "state": Importance((1, 1), 0.03),
 }
 
@@ -140,7 +141,7 @@ class Describer:
             "state": self._state(frame, units, centres),
         }
         if "flow" in units:
-            found["motion"] = self._moving(grey, units["flow"], foreground)
+            found |= self._moving(grey, units["flow"], foreground)
         return found
 
     def _foreground(self, cells: np.ndarray) -> np.ndarray:
@@ -155,8 +156,11 @@ class Describer:
         differences = (np.abs(cells - each).max(axis=-1) for each in (self._usual, self._background))
         return _saturated(np.minimum(*differences), _FOREGROUND)
 
-    def _moving(self, grey: np.ndarray, flow: np.ndarray, foreground: np.ndarray) -> Patches:
-        """The velocity of the pixels that change, and how much of the patch is foreground."""
+    def _moving(self, grey: np.ndarray, flow: np.ndarray, foreground: np.ndarray) -> dict[str, Patches]:
+        """How the pixels that change are moving, and how much of the patch is foreground.
+
+        A pace has a speed, and the scatter of the flow about it. A route also has a direction and a place.
+        """
         change = _saturated(grey - (grey if self._before is None else self._before), _CHANGE)[..., None]
         self._before = grey
         square = np.einsum("...c,...c->...", flow, flow)[..., None]
@@ -168,9 +172,13 @@ class Describer:
         velocity = moved / (changing + _LEAST_CHANGE)
         # Where two things pass each other, the mean of their velocities belongs to neither.
         variance = (squared - np.square(moved).sum(-1, keepdims=True) / (changing + 1e-6)) / (changing + 1e-6)
-        allowed = _SCATTER_PIXELS + _SCATTER_SHARE * np.linalg.norm(velocity, axis=-1, keepdims=True)
-        chosen = ((share > _LEAST_FOREGROUND) & (variance < np.square(allowed)))[..., 0]
-        return Patches(2.0 * np.argwhere(chosen), [velocity[chosen], share[chosen]])
+        speed, scatter = np.linalg.norm(velocity, axis=-1, keepdims=True), np.sqrt(np.maximum(variance, 0))
+        chosen = ((share > _LEAST_FOREGROUND) & (scatter < _SCATTER_PIXELS + _SCATTER_SHARE * speed))[..., 0]
+        places = 2.0 * np.argwhere(chosen)
+        return {
+            "pace": Patches(places, [speed[chosen], scatter[chosen], share[chosen]]),
+            "route": Patches(places, [velocity[chosen], share[chosen]]),
+        }
 
     def _shape(self, grey: np.ndarray, foreground: np.ndarray, centres: np.ndarray) -> Patches:
         """The outline, and the strength of the edges inside it in four directions. Neither has a colour."""
