@@ -17,7 +17,15 @@ from scipy import ndimage
 from precnet_keras.apps import writers
 from precnet_keras.apps.outputs import new_outputs
 from precnet_keras.apps.surprise.exemplars import Exemplars, Trail
-from precnet_keras.apps.surprise.patches import IMPORTANCE, Describer, Patches, in_cells, units_to_describe
+from precnet_keras.apps.surprise.patches import (
+    FINE,
+    IMPORTANCE,
+    Describer,
+    Patches,
+    grid_of,
+    in_cells,
+    units_to_describe,
+)
 from precnet_keras.apps.surprise.watching import SETTLING, read_ahead, shown, whole_size, whole_video
 from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.data_utils.io.errors import InputError
@@ -200,7 +208,7 @@ class Unusual:
     def scores(self, frame: np.ndarray, units: Units, age: int) -> np.ndarray:
         """A score for each cell. `age` is how many frames in a row the model saw before this one."""
         cells, described = (
-            np.zeros(self._normal.usual.shape[:2], np.float32),
+            np.zeros(grid_of(frame.shape), np.float32),
             self._describer.describe(frame, units),
         )
         if age < SETTLING:
@@ -218,12 +226,16 @@ def _digest(model: PredictiveModel) -> str:
 
 
 def _usual_picture(video: Video, size: tuple[int, int]) -> np.ndarray:
-    """The median of frames from all through the footage, in cells."""
+    """The median of frames from all through the footage, in fine cells."""
     kept: list[np.ndarray] = []
     step = 1
     for number, frame in enumerate(itertools.chain.from_iterable(clip.frames for clip in video.clips)):
         if number % step == 0:
-            kept.append(in_cells(resize(video.frame_format.to_network(frame.pixels), size, "stretch")))
+            kept.append(
+                in_cells(
+                    resize(video.frame_format.to_network(frame.pixels), size, "stretch"), grid_of(size, FINE)
+                )
+            )
         if len(kept) == 2 * _USUAL_FRAMES:
             kept, step = kept[::2], 2 * step
     with warnings.catch_warnings(action="ignore"):  # about cells that are always missing

@@ -1,13 +1,15 @@
 """Describe the patches of a fixed camera's frame in which something is going on.
 
 A frame is divided into square cells. Where cells differ from the camera's usual picture, patches are
-described in four aspects: their pace, their route, their shape, and the model's state there, which is its
-error and its representations. Nothing here knows what is normal.
+described in five aspects: their pace, their route, their shape, its finer detail, and the model's state there,
+which is its error and its representations. Nothing here knows what is normal.
 
 A saved `Normal` holds these descriptions, so any change to them needs a new `normal.VERSION`.
 """
 
+import functools
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +19,18 @@ from precnet_keras.inference.stream import Units
 from precnet_keras.layers.cell import Cell
 
 CELL = 4
-"""The side of a cell, in pixels. Every other length here is in cells."""
+"""The side of a cell, in pixels. Places are given in cells."""
+
+FINE = 2
+"""The side of a fine cell, in pixels. The usual picture and the details of a shape are kept at this scale."""
 
 _FOREGROUND, _CHANGE = 0.05, 0.04  # the differences of brightness that count half as such
 _LEAST_FOREGROUND = 0.15  # a patch with a smaller share of foreground is not described
 _LEAST_CHANGE = 0.02  # keeps the velocity of a patch that hardly changes near zero
 _MOTION_RATE = 0.6  # the newest frame's share in the running mean of motion
 _SCATTER_PIXELS, _SCATTER_SHARE = 0.7, 0.25  # how far the flow in a patch may scatter about its mean
-_MOTION_SIDE, _SHAPE_SIDE = 3, 7
+_MOTION_SIDE, _SHAPE_SIDE = 3, 7  # cells
+_DETAIL_SIDE, _DETAIL_FOCUS = 13, 3.0  # fine cells: a patch's side, and the width of its Gaussian window
 _FAINT = 0.1  # a difference up to this, if it is there from the first frame on, is taken for another light
 _DRIFT = 0.001  # how far the background's brightness follows the picture in one frame
 
@@ -44,6 +50,7 @@ class Importance(NamedTuple):
 IMPORTANCE = {
     "pace": Importance((1, 0.25, 0.02), 0.0),
     "shape": Importance((1, 0.5), 0.0),
+    "detail": Importance((1,), 0.0),
     "route": Importance((1, 0.15), 0.06),
     "state": Importance((1, 1), 0.03),
 }
@@ -69,9 +76,14 @@ def units_to_describe(cell: Cell) -> list[str]:
     return ["Ahat0", *(["flow"] if "flow" in units else []), *representations[:1]]
 
 
+def grid_of(size: Sequence[int], cell: int = CELL) -> tuple[int, int]:
+    """How many cells of this side a frame has, down and across."""
+    return max(1, size[0] // cell), max(1, size[1] // cell)
+
+
 def in_cells(values: np.ndarray, grid: tuple[int, int] | None = None) -> np.ndarray:
-    """The mean of a (height, width, channels) map in each cell. A map that is coarser needs the `grid`."""
-    for axis, count in enumerate(grid or [max(1, side // CELL) for side in values.shape[:2]]):
+    """The mean of a (height, width, channels) map in each cell of a grid: by default, that of a frame."""
+    for axis, count in enumerate(grid or grid_of(values.shape)):
         edges = np.arange(count + 1) * values.shape[axis] // count
         sizes = np.maximum(np.diff(edges), 1).astype(np.float32)
         values = np.add.reduceat(values, edges[:-1], axis) / sizes.reshape(-1, *[1] * (2 - axis))
@@ -88,10 +100,12 @@ def _saturated(difference: np.ndarray, half: float) -> np.ndarray:
     return square / (square + np.float32(half**2))
 
 
-def _centres(foreground: np.ndarray) -> np.ndarray:
+def _centres(foreground: np.ndarray, blur: int) -> np.ndarray:
     """The middle of each blob, to a fraction of a cell. Patches that are centred alike compare far better."""
-    blurred = ndimage.gaussian_filter(foreground, 1.0, mode="constant")
-    peaks = np.argwhere((blurred > _LEAST_FOREGROUND) & (blurred >= ndimage.maximum_filter(blurred, 3)))
+    blurred = ndimage.gaussian_filter(foreground, blur, mode="constant")
+    peaks = np.argwhere(
+        (blurred > _LEAST_FOREGROUND) & (blurred >= ndimage.maximum_filter(blurred, 2 * blur + 1))
+    )
     padded, offsets = np.pad(blurred, 1), []
     for step in np.eye(2, dtype=int):
         before, at, after = (padded[tuple((peaks + 1 + way * step).T)] for way in (-1, 0, 1))
@@ -119,33 +133,49 @@ def _flat(patches: np.ndarray) -> np.ndarray:
     return patches.reshape(len(patches), int(np.prod(patches.shape[1:])))
 
 
+def _foreground(difference: np.ndarray) -> np.ndarray:
+    """From 0 to 1, by the channel that differs most."""
+    return _saturated(functools.reduce(np.maximum, np.abs(np.moveaxis(difference, -1, 0))), _FOREGROUND)
+
+
+def _detail(foreground: np.ndarray) -> Patches:
+    """The outline in fine cells, which tells small things apart. The middle of a patch counts most."""
+    scale = CELL // FINE
+    centres, offsets = _centres(foreground, scale), np.arange(_DETAIL_SIDE) - _DETAIL_SIDE // 2
+    window = np.exp(-0.5 * np.square(offsets / _DETAIL_FOCUS), dtype=np.float32)
+    outline = _around(foreground[..., None], centres, _DETAIL_SIDE)[..., 0] * np.outer(window, window)
+    return Patches(centres / scale, [_flat(outline)])
+
+
 class Describer:
     """Describes the frames of one recording, in order.
 
     Args:
-        usual: The camera's usual picture, in cells.
+        usual: The camera's usual picture, in fine cells.
     """
 
     def __init__(self, usual: np.ndarray) -> None:
-        self._usual, self._grid = usual, (usual.shape[0], usual.shape[1])
+        self._usual, self._grid = usual, grid_of(usual.shape, CELL // FINE)
         self._background: np.ndarray | None = None
         self._before: np.ndarray | None = None
         self._motion = np.zeros((*self._grid, 4), np.float32)
 
     def describe(self, frame: np.ndarray, units: Units) -> dict[str, Patches]:
         """The patches of each aspect. `units` are those of `units_to_describe`."""
-        grey, foreground = _grey(frame), self._foreground(in_cells(frame))
-        centres = _centres(foreground)
+        grey, difference = _grey(frame), self._difference(in_cells(frame, grid_of(frame.shape, FINE)))
+        foreground = _foreground(in_cells(difference, self._grid))
+        centres = _centres(foreground, 1)
         found = {
             "shape": self._shape(grey, foreground, centres),
+            "detail": _detail(_foreground(difference)),
             "state": self._state(frame, units, centres),
         }
         if "flow" in units:
             found |= self._moving(grey, units["flow"], foreground)
         return found
 
-    def _foreground(self, cells: np.ndarray) -> np.ndarray:
-        """How far each cell differs from both the usual picture and today's background, from 0 to 1."""
+    def _difference(self, cells: np.ndarray) -> np.ndarray:
+        """How each fine cell differs from the usual picture or from today's background, whichever is less."""
         exposure = np.median(
             (np.abs(_grey(cells)) + _FOREGROUND) / (np.abs(_grey(self._usual)) + _FOREGROUND)
         )
@@ -153,8 +183,8 @@ class Describer:
         if self._background is None:
             self._background = self._usual + np.clip(cells - self._usual, -_FAINT, _FAINT)
         self._background += np.clip(cells - self._background, -_DRIFT, _DRIFT)
-        differences = (np.abs(cells - each).max(axis=-1) for each in (self._usual, self._background))
-        return _saturated(np.minimum(*differences), _FOREGROUND)
+        usually, today = cells - self._usual, cells - self._background
+        return np.where(np.abs(usually) < np.abs(today), usually, today)
 
     def _moving(self, grey: np.ndarray, flow: np.ndarray, foreground: np.ndarray) -> dict[str, Patches]:
         """How the pixels that change are moving, and how much of the patch is foreground.
