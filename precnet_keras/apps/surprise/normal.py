@@ -231,11 +231,8 @@ def _usual_picture(video: Video, size: tuple[int, int]) -> np.ndarray:
     step = 1
     for number, frame in enumerate(itertools.chain.from_iterable(clip.frames for clip in video.clips)):
         if number % step == 0:
-            kept.append(
-                in_cells(
-                    resize(video.frame_format.to_network(frame.pixels), size, "stretch"), grid_of(size, FINE)
-                )
-            )
+            pixels = resize(video.frame_format.to_network(frame.pixels), size, "stretch")
+            kept.append(in_cells(pixels, grid_of(size, FINE)))
         if len(kept) == 2 * _USUAL_FRAMES:
             kept, step = kept[::2], 2 * step
     with warnings.catch_warnings(action="ignore"):  # about cells that are always missing

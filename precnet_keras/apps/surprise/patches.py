@@ -1,8 +1,8 @@
 """Describe the patches of a fixed camera's frame in which something is going on.
 
 A frame is divided into square cells. Where cells differ from the camera's usual picture, patches are
-described in five aspects: their pace, their route, their shape, its finer detail, and the model's state there,
-which is its error and its representations. Nothing here knows what is normal.
+described in five aspects: their pace, their route, their shape, its finer detail, and the model's state
+there, which is its error and its representations. Nothing here knows what is normal.
 
 A saved `Normal` holds these descriptions, so any change to them needs a new `normal.VERSION`.
 """

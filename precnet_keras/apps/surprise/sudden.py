@@ -21,7 +21,8 @@ _BLUR, _PATCH, _EDGE = 3, 5, 8
 _NEAR, _FAR = 9, 17  # how far an error may have moved: within the past, and since the last frame
 _PAST = 10  # frames
 _MARGIN = 0.16  # of the shorter side, around the middle of a frame
-_PATCH_FLOOR, _WHOLE_FLOOR, _MIDDLE_FLOOR = 1e-3, 3e-4, 2e-4  # squared errors too small to matter
+_PATCH_FLOOR, _WHOLE_FLOOR = 1e-3, 3e-4  # squared errors too small to matter
+_MIDDLE_FLOOR = 2e-3  # and such an absolute error
 
 
 def _unexplained(predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
@@ -43,7 +44,7 @@ def _unexplained(predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
 
 class _Errors(NamedTuple):
     patches: np.ndarray
-    middle: float  # the plain squared error there, which also feels a jump of a pixel or two
+    middle: float  # the plain absolute error there, which also feels a jump of a pixel or two
 
 
 class Novelty:
@@ -56,7 +57,7 @@ class Novelty:
         """A score for each cell. `age` is how many frames in a row the model saw before this one."""
         margin = int(_MARGIN * min(frame.shape[:2]))
         middle = (units["Ahat0"] - frame)[margin : -margin or None, margin : -margin or None]
-        errors = _Errors(_unexplained(units["Ahat0"], frame), float(np.square(middle).mean()))
+        errors = _Errors(_unexplained(units["Ahat0"], frame), float(np.abs(middle).mean()))
         scores = self._against_past(errors) if self._past else np.zeros_like(errors.patches)
         if age >= 2:  # the first two frames are predicted without any motion to go by
             self._past.append(errors)
@@ -72,7 +73,7 @@ class Novelty:
         local, inner = np.zeros_like(now.patches), np.s_[_EDGE:-_EDGE, _EDGE:-_EDGE]
         local[inner] = (now.patches / (nearby + 0.75 * whole + _PATCH_FLOOR))[inner]
         overall = 1.5 * whole / (patches.mean(axis=(1, 2)).max() + _WHOLE_FLOOR)
-        overall = max(overall, now.middle / (middles.max() + _MIDDLE_FLOOR))
+        overall = max(overall, 1.3 * (now.middle / (middles.max() + _MIDDLE_FLOOR)) ** 2)
         # What the whole frame scores is placed where its errors are.
         spread = (now.patches + _PATCH_FLOOR) / (now.patches.max() + _PATCH_FLOOR)
         return np.maximum(local, float(overall) * spread)
