@@ -6,6 +6,7 @@ from precnet_keras.layers.cell import Cell, Unit, Units
 from precnet_keras.layers.convolution import Coarse, ConvLSTM, Convolution
 from precnet_keras.layers.motion.network import PreCNetMotion, PreCNetMotionCell
 from precnet_keras.layers.network import Network
+from precnet_keras.layers.parallax.network import PreludeNetMotion, PreludeNetMotionCell
 from precnet_keras.layers.precnet import PreCNet, PreCNetCell
 from precnet_keras.layers.prednet import PredNet, PredNetCell
 from precnet_keras.layers.preludenet import PreludeNet, PreludeNetCell
@@ -27,6 +28,8 @@ __all__ = [
     "PredNetCell",
     "PreludeNet",
     "PreludeNetCell",
+    "PreludeNetMotion",
+    "PreludeNetMotionCell",
     "Unit",
     "Units",
 ]

@@ -1,42 +1,127 @@
-"""Depth in metres from a PreludeNet, for clips and for streams."""
+"""Depth in metres and the camera's path from a PreludeNet, for clips and for streams."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
 
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.inference.stream import UnitStream
+from precnet_keras.inference.stream import Units, UnitStream
+from precnet_keras.inference.video import stretched
+from precnet_keras.layers import PreludeNetMotion
+from precnet_keras.metrics import bilinear
 from precnet_keras.models.predictive import PredictiveModel
+
+UNKNOWN_SCALE = "the camera had not yet moved, or no ground was in view"
+_PATIENCE = 5  # frames after which a stream warns that it has found no scale
+
+
+def with_camera(
+    model: PredictiveModel, fov: float | None = None, camera_height: float | None = None
+) -> PredictiveModel:
+    """A `preludenet_motion` for another camera: its horizontal field of view in degrees, and its height."""
+    given = {name: x for name, x in (("fov", fov), ("camera_height", camera_height)) if x is not None}
+    if not given:
+        return model
+    if not isinstance(model.network, PreludeNetMotion):
+        raise InputError(
+            f"{model.name} knows only the camera that it was trained on. A field of view and a camera height "
+            "are for preludenet_motion."
+        )
+    return type(model)(**model.arguments() | {"network": model.network.copy(**given)})
 
 
 class DepthStream(UnitStream):
     """Feed a model one frame at a time, in constant memory, and get the depth of that frame.
 
-    A standard model made that depth before it saw the frame; a depth-delayed one, after. A static model sees
-    each frame afresh, repeated as in its training.
+    A standard PreludeNet made that depth before it saw the frame; a depth-delayed one, after. A static model
+    sees each frame afresh, repeated as in its training. `preludenet_motion` takes frames of any size, scales
+    them to the width that it was trained at, and also follows the camera.
 
     Args:
         units: Other units for `step` to return.
         name: What to call the model in a message.
+        fov, camera_height: See `with_camera`.
+
+    Attributes:
+        tracks: Whether the model measures the camera's motion. If not, the next two stay None.
+        pose: The 4x4 matrix from the camera's axes now to those at the first frame, in metres. The axes are x
+            to the right, y down and z forward.
+        scale_known: Whether the latest metres rest on a step over visible ground. Otherwise they are a guess.
     """
 
-    def __init__(self, model: PredictiveModel, units: Sequence[str] = (), name: str | None = None) -> None:
+    def __init__(
+        self,
+        model: PredictiveModel,
+        units: Sequence[str] = (),
+        name: str | None = None,
+        *,
+        fov: float | None = None,
+        camera_height: float | None = None,
+    ) -> None:
         if "depth" not in model.heads:
             raise InputError(
-                f"{name or model.name} does not estimate depth. Train one with `--preset preludenet_tiny`."
+                f"{name or model.name} does not estimate depth. Use preludenet_motion, or train a PreludeNet."
             )
-        repeats = model.still_steps if model.static else 0
-        super().__init__(model, ["depth", *units], repeats=repeats)
+        self.model = with_camera(model, fov, camera_height)
+        self.tracks = isinstance(model.network, PreludeNetMotion)
+        wanted = dict.fromkeys(["depth", *(("motion", "scale") if self.tracks else ()), *units])
+        super().__init__(self.model, list(wanted), repeats=model.still_steps if model.static else 0)
+
+    def reset(self) -> None:
+        super().reset()
+        self.pose: np.ndarray | None = None
+        self.scale_known: np.ndarray | None = None
+        self._count = 0
+
+    def step(self, frame: ArrayLike) -> Units:
+        if not self.tracks:
+            return super().step(frame)
+        frames = self.checked(frame, "height, width" if np.ndim(frame) != 4 else "batch, height, width")
+        scaled = np.stack([stretched(each, self.model) for each in frames.reshape(-1, *frames.shape[-3:])])
+        units = super().step(scaled if frames.ndim == 4 else scaled[0])
+        motion = units["motion"][..., 0, 0, :].astype(float)
+        move = np.tile(np.eye(4), (*motion.shape[:-1], 1, 1))
+        move[..., :3, :3], move[..., :3, 3] = (
+            Rotation.from_rotvec(motion[..., 3:]).as_matrix(),
+            motion[..., :3],
+        )
+        self.pose = move if self.pose is None else self.pose @ move
+        self.scale_known, self._count = units["scale"][..., 0, 0, 0] > 0.5, self._count + 1
+        return units
 
     def observe(self, frame: ArrayLike) -> np.ndarray:
         """(height, width, channels) in, and (height, width) out; or both with a batch axis first."""
-        return self.step(frame)["depth"][..., 0]
+        knew = self.scale_known is not None and self.scale_known.all()
+        depth = _resized(self.step(frame)["depth"][..., 0], np.shape(frame)[-3:-1])
+        if self._count == _PATIENCE or (knew and self._count > _PATIENCE):
+            _warn_unless(self.scale_known)
+        return depth
 
 
-def estimate_depth(model: PredictiveModel, clips: ArrayLike) -> np.ndarray:
+def _resized(maps: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    if maps.shape[-2:] == size:
+        return maps
+    resized = [bilinear(each, size) for each in maps.reshape(-1, *maps.shape[-2:])]
+    return np.reshape(resized, (*maps.shape[:-2], *size))
+
+
+def _warn_unless(known: np.ndarray | None) -> None:
+    if known is not None and not known.all():
+        warnings.warn(f"The scale is unknown, so these metres are a guess: {UNKNOWN_SCALE}.", stacklevel=3)
+
+
+def estimate_depth(
+    model: PredictiveModel, clips: ArrayLike, *, fov: float | None = None, camera_height: float | None = None
+) -> np.ndarray:
     """(batch, time, height, width, channels) -> (batch, time, height, width). Entry t belongs to frame t.
 
-    Metres hold for the camera and the frame size that the model was trained on.
+    `preludenet_motion` takes any size, and the camera of `with_camera`. The first frame of a clip is always a
+    guess, and it warns if the last one is too. Any other model's metres hold for the camera and the frame
+    size that it was trained on.
     """
-    return DepthStream(model).record(clips)["depth"][..., 0]
+    units = DepthStream(model, fov=fov, camera_height=camera_height).record(clips)
+    _warn_unless(units["scale"][:, -1] > 0.5 if "scale" in units else None)
+    return _resized(units["depth"][..., 0], np.shape(clips)[2:4])

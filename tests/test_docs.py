@@ -5,15 +5,12 @@ page assumes is generated, and the one rule in `shortened` cuts the work down. A
 is `# NAME.py` is saved as that file. A block that follows `<!-- not run: REASON -->` is only parsed.
 """
 
-import contextlib
 import functools
-import os
 import re
 import runpy
 import shutil
 import sys
 from pathlib import Path
-from unittest import mock
 
 import h5py
 import keras
@@ -27,6 +24,7 @@ from precnet_keras.cli import main as cli
 from precnet_keras.data_utils import sinav
 from tests.support.footage import write_images, write_video
 from tests.support.manual import PAGES, ROOT, anchors, blocks, links
+from tests.support.models import uncompiled
 
 SIZE = (32, 40)  # of all footage, since a model is compiled again for each frame size
 OUTSIDE = re.compile("|".join(["://", "--download", "tpu", "multi-worker", *pretrained.PUBLISHED]))
@@ -93,19 +91,6 @@ def supply_footage(code, pan):
         word = re.escape(name) + r"\b"
         if re.search(rf"[\s\"]{word}", code) and not re.search(f"--out {word}", code):
             make(Path(name))
-
-
-@contextlib.contextmanager
-def uncompiled():
-    """Run eagerly with plain convolutions, which for one step is far quicker than compiling."""
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, PRECNET_PATH="accelerator"))
-        if keras.backend.backend() == "tensorflow":
-            import tensorflow as tf
-
-            stack.callback(tf.config.run_functions_eagerly, tf.config.functions_run_eagerly())
-            tf.config.run_functions_eagerly(True)
-        yield
 
 
 @pytest.fixture

@@ -29,8 +29,8 @@ def test_an_everyday_model_is_a_papers_network_and_loss_and_predicts_a_pan(name,
 
 
 @pytest.mark.slow
-def test_the_depth_model_is_far_better_than_its_mean_map_on_test_worlds():
-    model, settings = pk.load_model(pretrained.DEPTH), sinav.Settings(size=(32, 104), frames=6)
+def test_preludenet_tiny_is_far_better_than_its_mean_map_on_test_worlds():
+    model, settings = pk.load_model("preludenet_tiny"), sinav.Settings(size=(32, 104), frames=6)
     worlds = [list(sinav.render(sinav.make_world(seed, settings, split="test")).frames) for seed in range(8)]
     truth = np.array([world[-1].extras["depth"] / 256 for world in worlds])
     depth = pk.estimate_depth(model, [[frame.pixels for frame in world] for world in worlds])[:, -1]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from precnet_keras.apps import writers
 from precnet_keras.apps.outputs import new_outputs
@@ -30,23 +29,19 @@ def demo(out: Path, seed: int = 0) -> FrameReport:
     world = sinav.make_world(seed, _DRIVE, split="test")
     frames = np.stack([frame.pixels for frame in sinav.render(world, channels=()).frames])
     note("Predicting it...")
-    model, depth_model = load_model(DEFAULT), load_model(DEPTH)
-    depth, small = DepthStream(depth_model), depth_model.frame_format
-    assert small is not None
+    model, depth = load_model(DEFAULT), DepthStream(load_model(DEPTH))
 
-    def metres(frame: np.ndarray) -> np.ndarray:
-        shrunk = Image.fromarray(frame).resize((small.width, small.height), Image.Resampling.BOX)
-        return np.asarray(Image.fromarray(depth.observe(np.asarray(shrunk))).resize(_DRIVE.size[::-1]))
+    def distance_in(frame: np.ndarray) -> Panel:
+        metres = depth.step(frame)["depth"][..., 0]
+        return Panel(depth_image(metres), "Depth" if depth.scale_known else "Depth, of unknown scale")
 
     def pictures() -> Iterator[np.ndarray]:
         for frame in frames[:_START]:
-            metres(frame)
+            depth.step(frame)
         video = Video(model, frames, size=_DRIVE.size)
         for each in video.run(Stream(model), _START, len(frames) - _START - _FORECAST, _FORECAST):
             actual, predicted, error = comparison(each.actual, each.units["Ahat0"], each.ahead)
-            distance = Panel(
-                depth_image(metres(np.asarray((predicted if each.ahead else actual).image))), "Depth"
-            )
+            distance = distance_in(np.asarray((predicted if each.ahead else actual).image))
             yield from [with_scale(compose([[actual, predicted], [distance, error]]))] * (
                 3 if each.ahead else 1
             )

@@ -111,6 +111,14 @@ PRESETS = {
         1_060_468,
         ("depth_cpu", "depth_accelerator"),
     ),
+    "preludenet_motion": Preset(
+        "Our PreludeNet that measures parallax and the camera's motion",
+        "PreludeNetMotion",
+        {"channels": 3, "widths": (32, 48, 64, 64), "depth_error": "relative", "depth_weight": 2.0},
+        (1, 1),
+        576_652,
+        ("depth_motion", "depth_motion"),
+    ),
 }
 
 

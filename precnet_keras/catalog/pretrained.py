@@ -32,9 +32,9 @@ PUBLISHED = {
         "model_data_bdd_large/precnet_bdd100k_model.10000.h5", "5748cf1165c171429711f9917a654bdb4f9f9d41"
     ),
 }
-DEFAULT, DEPTH = "precnet_motion", "preludenet_tiny"
+DEFAULT, DEPTH = "precnet_motion", "preludenet_motion"
 #: Our own, inside the package.
-PACKAGED = (DEFAULT, DEPTH, "precnet_small_everyday", "prednet_small_everyday")
+PACKAGED = (DEFAULT, DEPTH, "preludenet_tiny", "precnet_small_everyday", "prednet_small_everyday")
 NAMES = (*PACKAGED, *PUBLISHED)
 #: The rate of the footage that the authors trained on. Their files do not record it.
 PUBLISHED_FPS = 10.0

@@ -17,6 +17,8 @@ from precnet_keras.data_utils.transforms import check_channels, resize, with_cha
 from precnet_keras.data_utils.types import Frame
 from precnet_keras.inference.headroom import for_data
 from precnet_keras.inference.stream import Units, UnitStream, require_room
+from precnet_keras.layers import PreludeNetMotion
+from precnet_keras.layers.parallax.camera import in_proportion
 from precnet_keras.models.predictive import PredictiveModel
 
 Model = PredictiveModel | str | os.PathLike[str]
@@ -35,10 +37,16 @@ def as_model(model: Model) -> PredictiveModel:
 
 
 def stretched(frame: np.ndarray, model: PredictiveModel) -> np.ndarray:
-    """A whole frame at the size and with the channels that a model was trained on, as depth needs."""
+    """A whole frame at the size and with the channels that a model was trained on, as depth needs.
+
+    For a network that measures parallax, the height keeps its proportion to that width.
+    """
     trained, channels = model.frame_format, model.network.cell.channels
     check_channels(frame.shape[2], channels, "The footage")
-    frame = resize(frame, (trained.height, trained.width), "stretch") if trained else frame
+    if trained:
+        square = isinstance(model.network, PreludeNetMotion)
+        size = in_proportion(frame.shape, trained.width) if square else (trained.height, trained.width)
+        frame = resize(frame, size, "stretch")
     return with_channels(frame, channels)
 
 

@@ -53,6 +53,10 @@ class Head:
         """The targets of frames `start` to `stop` of a set, as (time, height, width, ...)."""
         return frames.read_extra(self.unit, start, stop)
 
+    def without_targets(self, cell: Cell) -> str:
+        """What to tell someone who trains on data that lacks its targets."""
+        return f"The data has no {self.unit}, so that is not learned."
+
     def is_scored(self, target: np.ndarray) -> bool:
         """Whether `metric` can score a frame that has this target."""
         return True
@@ -122,6 +126,11 @@ class DepthHead(Head):
 
     def read(self, frames: FrameSet, start: int, stop: int) -> np.ndarray:
         return to_metres(super().read(frames, start, stop))
+
+    def without_targets(self, cell: Cell) -> str:
+        if "Ephoto" in cell.error_units:
+            return "The data has no depth, so it is learned from how well it explains neighbouring frames."
+        return super().without_targets(cell)
 
     def is_scored(self, target: np.ndarray) -> bool:
         return bool(((target > 0) & (target < _FARTHEST_SCORED)).any())

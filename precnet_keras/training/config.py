@@ -15,15 +15,18 @@ from precnet_keras.catalog.presets import PRESETS, Preset, preset_named
 from precnet_keras.checkpoints import load_model
 from precnet_keras.data_utils.io import remote
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.loading import Data, own_size
 from precnet_keras.data_utils.types import FrameFormat
-from precnet_keras.layers import PreCNetMotion, PreludeNet
+from precnet_keras.layers import PreCNetMotion, PreludeNet, PreludeNetMotion
+from precnet_keras.layers.parallax.camera import WIDTH, in_proportion
 from precnet_keras.models.building import build_model, network_class, preset_like
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.recipes import GOALS, RECIPES, Recipe
 from precnet_keras.training.hardware import Hardware
 
 _PRELUDENET_OPTIONS = ("depth_delayed", "frames_at_once", "static", "depth_error")
-_MODEL_OPTIONS = ("loss", "widths", "level_weights", *_PRELUDENET_OPTIONS)
+_CAMERA_OPTIONS = ("fov", "camera_height")
+_MODEL_OPTIONS = ("loss", "widths", "level_weights", *_PRELUDENET_OPTIONS, *_CAMERA_OPTIONS)
 _SEEN = 5  # frames before a forecast, unless the recipe says
 _SHAPE_OPTIONS = ("widths", "frames_at_once")  # they change the shapes of the weights
 
@@ -168,6 +171,15 @@ def _architecture(request: Request) -> Preset:
     return preset_named(request.start or implied)
 
 
+def whole_view(request: Request, recipe: Recipe, data: Data, **described: Any) -> tuple[int, int] | None:
+    """The size at which a network that measures parallax sees raw footage: all of it, with square pixels."""
+    start = request.start or recipe.preset
+    layer = network_class(preset_named(start)) if isinstance(start, str) else type(start.network)
+    if not (issubclass(layer, PreludeNetMotion) and (own := own_size(data, **described))):
+        return None
+    return in_proportion(own, request.like.width if request.like else WIDTH)
+
+
 def check_batch(recipe: Recipe, hardware: Hardware) -> None:
     """Refuse a batch that the devices cannot share evenly."""
     if spare := recipe.batch_size % hardware.replicas:
@@ -187,9 +199,14 @@ def make_model(request: Request, recipe: Recipe, channels: int, **architecture: 
         if isinstance(start, str)
         else (start.name, type(start.network))
     )
+    parallax = issubclass(layer, PreludeNetMotion)
     for option in sorted(changes.keys() & _PRELUDENET_OPTIONS):
-        if not issubclass(layer, PreludeNet):
+        if not (issubclass(layer, PreludeNet) or (parallax and option == "depth_error")):
             raise InputError(f"--{option.replace('_', '-')} is for a PreludeNet, but this is {name}.")
+    if not parallax and changes.keys() & _CAMERA_OPTIONS:
+        raise InputError(f"--fov and --camera-height are for preludenet_motion, but this is {name}.")
+    if parallax and recipe.crop:
+        raise InputError(f"{name} needs the camera's whole view, so it cannot be trained on crops.")
     keras.utils.set_random_seed(request.seed)
     if isinstance(start, str):
         return build_model(start, channels=channels, init=recipe.init, **architecture | changes)

@@ -76,7 +76,7 @@ def train(
         report: Gets each line of the run's account of itself.
         **changes: Fields of the recipe to change, such as `batch_size=8`, and `horizon=N` to learn to
             forecast N frames. For a PreludeNet, also `depth_delayed`, `frames_at_once`, `static` and
-            `depth_error`.
+            `depth_error`. For `preludenet_motion`, `fov` and `camera_height`.
     """
     began = time.monotonic()
     config.check_length(steps, epochs, minutes, seed)
@@ -105,6 +105,7 @@ def train(
 
         if resumed and isinstance(data, str | os.PathLike):  # even if the default size has changed since
             size = size or resumed.frame_size
+        size = size or config.whole_view(request, chosen, data, axes=axes, variable=variable)
         options: dict[str, Any] = {"size": size, "fps": fps, "axes": axes, "variable": variable}
         options |= {"missing": missing, "data_units": data_units, "interval": interval}
         options["horizon"] = request.recipe_changes.get("horizon")

@@ -70,7 +70,7 @@ class Trainer:
                 )
                 self.heads.append(model.heads[unit])
             else:
-                report(f"The data has no {unit}, so that is not learned.")
+                report(head.without_targets(model.network.cell))
         self.monitor = Monitor.of(self.heads)
         self.batches = Batches(training, recipe, request.seed, self.heads)
 

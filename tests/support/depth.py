@@ -1,9 +1,12 @@
 """Small depth footage and a small PreludeNet."""
 
+import dataclasses
+import functools
+
 import numpy as np
 
 import precnet_keras as pk
-from precnet_keras.data_utils import Clip, Frame, write_set
+from precnet_keras.data_utils import Clip, Frame, sinav, write_set
 
 SMALL = {"patch": 1, "stack_sizes": (3, 4), "depth_stack_sizes": (4,)}
 
@@ -38,3 +41,19 @@ def write_depth_set(folder, name, *recordings, **more):
         for n, each in enumerate(recordings)
     ]
     return write_set(folder, name, clips)
+
+
+@functools.cache
+def street(number, frames=6, size=(96, 416), **changes):
+    """The frames, the metres and the poses of a simulated street. The poses start at the identity."""
+    settings = dataclasses.replace(sinav.STREETS, size=size, frames=frames, **changes)
+    film = list(
+        sinav.render(sinav.make_world(number, settings, split="test"), channels=["metres", "pose"]).frames
+    )
+    metres, poses = (np.stack([each.extras[name] for each in film]) for name in ("metres", "pose"))
+    return np.stack([each.pixels for each in film]), metres, np.linalg.inv(poses[0]) @ poses
+
+
+def abs_rel(depth, truth):
+    scored = (truth > 0) & (truth < 80)
+    return np.mean(np.abs(np.minimum(depth, 80)[scored] / truth[scored] - 1))

@@ -1,6 +1,8 @@
 """Small models and clips."""
 
 import contextlib
+import os
+from unittest import mock
 
 import keras
 import numpy as np
@@ -52,3 +54,16 @@ def dtype_policy(name):
         yield
     finally:
         keras.config.set_dtype_policy("float32")
+
+
+@contextlib.contextmanager
+def uncompiled():
+    """Run eagerly with plain convolutions, which for one step is far quicker than compiling."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, PRECNET_PATH="accelerator"))
+        if keras.backend.backend() == "tensorflow":
+            import tensorflow as tf
+
+            stack.callback(tf.config.run_functions_eagerly, tf.config.functions_run_eagerly())
+            tf.config.run_functions_eagerly(True)
+        yield

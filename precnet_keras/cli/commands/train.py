@@ -10,6 +10,7 @@ from typing import Any
 
 from precnet_keras.catalog.presets import PRESETS
 from precnet_keras.cli import options, quiet
+from precnet_keras.cli.commands.depth import add_camera_arguments
 from precnet_keras.data_utils.io import user_code
 from precnet_keras.recipes import RECIPES
 
@@ -72,6 +73,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--static", action=switch, help="learn from single frames, repeated")
     add("--frames-at-once", type=options.count, metavar="N", help="feed it the last N frames at each step")
     add("--depth-error", choices=("metres", "relative", "log"), help="the loss (default: the model's)")
+    add_camera_arguments(add)
 
     add = parser.add_argument_group("raw footage").add_argument
     add(

@@ -1,0 +1,1 @@
+"""Depth and ego-motion from the parallax between frames."""

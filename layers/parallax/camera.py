@@ -1,0 +1,118 @@
+"""A pinhole camera that moves through a still world.
+
+Its axes are x to the right, y down and z forward. A vector is a tuple of three tensors that broadcast. A
+motion is (batch, 1, 1, 6): the camera's translation in metres and its rotation vector in radians, in the axes
+of the frame before. So a point that is now at X was then at `rotated(X, rotation) + translation`.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from keras import ops
+
+from precnet_keras.layers.activations import Tensor
+
+Vector: TypeAlias = tuple[Tensor, Tensor, Tensor]
+
+HEIGHT = 1.65
+"""Metres above the ground. Everything is computed for this height, and scaled to the true one at the end."""
+WIDTH = 416
+"""The width in pixels that the windows of the matching suit."""
+
+
+def in_proportion(shape: Sequence[int], width: int) -> tuple[int, int]:
+    """The (height, width) of a frame of this shape, once it is scaled to `width`."""
+    return max(1, round(shape[0] * width / shape[1])), width
+
+
+def parts(vectors: Tensor) -> Vector:
+    """The three channels of a map."""
+    return vectors[..., 0:1], vectors[..., 1:2], vectors[..., 2:3]
+
+
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+def dot(a: Vector, b: Vector) -> Tensor:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+def rotated(vector: Vector, rotation: Vector) -> Vector:
+    """Rodrigues's formula, as a series that is exact to five digits up to 15 degrees."""
+    squared, once = dot(rotation, rotation), cross(rotation, vector)
+    twice = cross(rotation, once)
+    x, y, z = (vector[i] + (1 - squared / 6) * once[i] + (0.5 - squared / 24) * twice[i] for i in range(3))
+    return x, y, z
+
+
+def inverted(motion: Tensor) -> Tensor:
+    """The motion that leads back."""
+    back = -motion[..., 3:]
+    return ops.concatenate([*rotated(parts(-motion[..., :3]), parts(back)), back], axis=-1)
+
+
+def counted(count: Tensor) -> Tensor:
+    """0, 1, 2 and so on, as floats."""
+    return ops.cast(ops.arange(count, dtype="int32"), "float32")
+
+
+class Camera(NamedTuple):
+    """The focal length and the size of the frame before any padding, in pixels. Each is (batch, 1, 1, 1)."""
+
+    focal: Tensor
+    height: Tensor
+    width: Tensor
+
+    def scaled(self, factor: float) -> "Camera":
+        """The camera of a map that is `factor` times the size."""
+        return Camera(self.focal * factor, self.height * factor, self.width * factor)
+
+    def rays(self, like: Tensor) -> Vector:
+        """The point at a depth of 1 that each pixel of a map sees."""
+        _, height, width, _ = ops.shape(like)
+        x = (counted(width)[:, None] - (self.width - 1) / 2) / self.focal
+        y = (counted(height)[:, None, None] - (self.height - 1) / 2) / self.focal
+        return x, y, 1.0
+
+    def pixels(self, point: Vector) -> tuple[Tensor, Tensor]:
+        """The row and the column at which a point is seen."""
+        scale = self.focal / ops.maximum(point[2], 0.05)
+        return point[1] * scale + (self.height - 1) / 2, point[0] * scale + (self.width - 1) / 2
+
+    def sees(self, row: Tensor, column: Tensor) -> Tensor:
+        """1 inside the frame, and 0 outside it."""
+        inside = (row >= 0) & (row <= self.height - 1) & (column >= 0) & (column <= self.width - 1)
+        return ops.cast(inside, "float32")
+
+    def flow(self, nearness: Tensor, motion: Tensor) -> Tensor:
+        """The flow back to the frame before, for a map of inverse depth."""
+        rays = self.rays(nearness)
+        (row, column), (new_row, new_column) = self.pixels(earlier(rays, nearness, motion)), self.pixels(rays)
+        return ops.concatenate([row - new_row, column - new_column], axis=-1)
+
+
+def earlier(rays: Vector, nearness: Tensor, motion: Tensor) -> Vector:
+    """Where the points at these inverse depths were before the motion, divided by their depth now."""
+    turned, shift = rotated(rays, parts(motion[..., 3:])), parts(motion)
+    return turned[0] + nearness * shift[0], turned[1] + nearness * shift[1], turned[2] + nearness * shift[2]
+
+
+def ground_nearness(rays: Vector, horizon: Tensor) -> Tensor:
+    """The inverse depth of level ground, whose horizon is at this y. It is negative above the horizon."""
+    return (rays[1] - horizon) * ops.rsqrt(1 + horizon * horizon) / HEIGHT
+
+
+def sample(image: Tensor, row: Tensor, column: Tensor) -> Tensor:
+    """Read a one-channel map at (batch, ...) places: bilinear, with the edges repeated."""
+    batch, height, width, _ = ops.shape(image)
+    row = ops.clip(row, 0.0, ops.cast(height, "float32") - 1.001)
+    column = ops.clip(column, 0.0, ops.cast(width, "float32") - 1.001)
+    top, left = ops.floor(row), ops.floor(column)
+    first = ops.arange(batch, dtype="int32")[:, None, None, None] * height
+    index = (first + ops.cast(top, "int32")) * width + ops.cast(left, "int32")
+    index = ops.clip(index, 0, (batch * height - 1) * width - 2)  # NaN would give any index at all
+    pixels = ops.reshape(image, (-1,))
+    a, b, c, d = (ops.take(pixels, index + offset, axis=0) for offset in (0, 1, width, width + 1))
+    upper, lower = a + (column - left) * (b - a), c + (column - left) * (d - c)
+    return upper + (row - top) * (lower - upper)

@@ -1,0 +1,146 @@
+"""All that geometry alone can tell from one more frame. It has no weights and no gradient."""
+
+from typing import NamedTuple
+
+import numpy as np
+from keras import ops, tree
+
+from precnet_keras.layers.activations import Tensor
+from precnet_keras.layers.motion.optical_flow import estimate, slope, warp
+from precnet_keras.layers.parallax import odometry, stereo
+from precnet_keras.layers.parallax.camera import Camera, ground_nearness, sample
+from precnet_keras.layers.parallax.filters import blurred, doubled, halved, local_contrast
+
+_USUAL_DEPTH = 30.0  # metres, for the first guess of the flow above the road
+
+
+class Track(NamedTuple):
+    """What odometry carries from frame to frame."""
+
+    contrast: Tensor  # the local contrast of the last frame
+    picture: Tensor  # its log brightness and its local contrast, at half the size
+    motion: Tensor
+    heading: Tensor  # averaged over the last few metres
+    belief: Tensor  # a histogram over `odometry.STEPS`
+    scale: Tensor
+    seen: Tensor  # frames so far
+
+    @classmethod
+    def start(cls, batch: Tensor, height: Tensor, width: Tensor) -> "Track":
+        steps = len(odometry.STEPS)
+        motion, heading, belief, scale, seen = (
+            ops.zeros((batch, 1, 1, n), "float32") for n in (6, 2, steps, 1, 1)
+        )
+        contrast = ops.zeros((batch, height, width, 1), "float32")
+        picture = ops.zeros((batch, height // 2, width // 2, 2), "float32")
+        return cls(contrast, picture, motion, heading, belief + 1 / steps, scale, seen)
+
+
+class Measurement(NamedTuple):
+    """One frame's parallax.
+
+    Attributes:
+        motion: Since the frame before; see `camera`.
+        horizon: Its y.
+        flow: In pixels of the frame, at a quarter of its size.
+        doubts: At a quarter of the size: the flow's mismatch, and the cost and the spread of `stereo.sweep`.
+        nearness: Inverse depth, at half the size.
+        fit: Its log precision and its mismatch.
+    """
+
+    motion: Tensor
+    horizon: Tensor
+    flow: Tensor
+    doubts: Tensor
+    nearness: Tensor
+    fit: Tensor
+
+
+def log_brightness(grey: Tensor) -> Tensor:
+    """A picture that is nearly the same at any exposure."""
+    return 0.4 * ops.log(
+        ops.relu(grey) / (ops.relu(ops.mean(grey, axis=(1, 2, 3), keepdims=True)) + 0.02) + 0.2
+    )
+
+
+def _rough_flow(half: Camera, track: Track, now: Tensor, before: Tensor) -> Tensor:
+    """Lucas-Kanade flow after warping by the last motion over level ground, which leaves little to find."""
+    ground = ground_nearness(half.rays(now), odometry.horizon_of(track.heading))
+    guess = half.flow(ops.maximum(ground, 1 / _USUAL_DEPTH) + ops.zeros_like(now), track.motion)
+    rest = estimate(now, warp(before, guess), (2, 2, 2, 2), contrast=0.01, stiffness=0.005)
+    return rest + warp(guess, rest)
+
+
+def _sharpen(camera: Camera, now: Tensor, before: Tensor, flow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A Lucas-Kanade step with no smoothing to bias it, for windows four pixels apart.
+
+    Returns each window's flow, its structure tensor, and the share of its contrast that does not match.
+    """
+    row, column = camera.pixels(camera.rays(now))
+    there = row + flow[..., :1], column + flow[..., 1:]
+    moved, dy, dx = sample(before, *there), slope(now, 1), slope(now, 2)
+    error, inside = moved - now, camera.sees(row, column) * camera.sees(*there)
+    terms = dy * dy, dy * dx, dx * dx, dy * error, dx * error, error * error, now * now + moved * moved
+    yy, yx, xx, y, x, miss, energy = (blurred(inside * each, 3.0, shrink=4) for each in terms)
+    a, b = yy + 3e-3, xx + 3e-3
+    change = ops.concatenate([yx * x - b * y, yx * y - a * x], axis=-1) / (a * b - yx * yx)
+    structure = ops.concatenate([yy, yx, xx], axis=-1)
+    return blurred(flow, 2.0, shrink=4) + change, structure, (miss + 0.01) / (energy + 0.01)
+
+
+def _streaming(quarter: Camera, flow: Tensor, structure: Tensor, unit_step: Tensor) -> tuple[Tensor, Tensor]:
+    """Whether the picture moves apart from any turning, and which way; see `odometry.weigh_steps`."""
+    texture = ops.sqrt(structure[..., :1] + structure[..., 2:])
+    down, right = stereo.along_epipolar(quarter, ops.zeros_like(texture), unit_step)
+    pixels = 4 * stereo.triangulate(quarter, flow / 4, unit_step) * ops.sqrt(down * down + right * right)
+    moves = pixels * ops.abs(pixels) / (pixels * pixels + 0.25)
+    either_way, net = (
+        ops.sum(texture * each, axis=(1, 2), keepdims=True) / ops.sum(texture, axis=(1, 2), keepdims=True)
+        for each in (ops.abs(moves), moves)
+    )
+    return ops.clip(4 * either_way - 0.8, 0.0, 1.0), ops.sign(net) * ops.clip(
+        4 * ops.abs(net) - 0.8, 0.0, 1.0
+    )
+
+
+def measure(camera: Camera, track: Track, grey: Tensor) -> tuple[Track, Measurement]:
+    """Take in a grey frame whose sides are multiples of 4. The first is compared with itself."""
+    camera, track, grey = tree.map_structure(ops.stop_gradient, (camera, track, grey))
+    half, quarter, started = camera.scaled(0.5), camera.scaled(0.25), track.seen > 0.5
+    brightness = log_brightness(grey)
+    now, small = local_contrast(brightness), halved(brightness)
+    picture = ops.concatenate([small, local_contrast(small)], axis=-1)
+    before, picture_before = (
+        ops.where(started, track.contrast, now),
+        ops.where(started, track.picture, picture),
+    )
+
+    flow, _, _ = _sharpen(
+        camera, now, before, doubled(2 * _rough_flow(half, track, small, picture_before[..., :1]))
+    )
+    flow, structure, miss = _sharpen(camera, now, before, blurred(flow, 0.5, grow=4))
+    structure = 20 * structure * ops.exp(-8 * miss) + np.array([1e-4, 0, 1e-4], "float32")
+    expected = ops.concatenate([track.motion[..., 3:], track.heading], axis=-1)
+    fitted = odometry.fit_epipolar(quarter, flow / camera.focal, structure, expected)
+    unit_step = ops.concatenate([*odometry.direction(fitted[..., 3:]), fitted[..., :3]], axis=-1)
+
+    # A car's bouncing shows in the heading of a single step, so the horizon follows it only over metres.
+    stirring, way = _streaming(quarter, flow, structure, unit_step)
+    at_first = ops.power(ops.minimum(2 / (track.seen + 0.5), 1.0), 1.3)
+    gain = stirring * ops.maximum(at_first, ops.minimum(ops.abs(track.motion[..., 2:3]) / 6, 0.3))
+    heading = track.heading + gain * (fitted[..., 3:] - track.heading)
+    horizon = odometry.horizon_of(heading)
+
+    matches = odometry.road_matches(camera, now, before, unit_step, horizon)
+    belief, step, agreeing = odometry.weigh_steps(track.belief, matches, stirring, way)
+    belief, step = ops.where(started, belief, track.belief), ops.where(started, step, 0.0)
+    motion = ops.concatenate([step * unit_step[..., :3], unit_step[..., 3:]], axis=-1)
+    # The scale is learned from a step over visible ground, kept at a stop, and slowly lost without ground.
+    found = stirring * ops.clip(ops.abs(step) / 0.04 - 1, 0.0, 1.0) * ops.clip(agreeing - 0.8, 0.0, 1.0)
+    scale = ops.maximum(found, track.scale * (1 - 0.03 * ops.abs(way)))
+
+    nearness, doubts = stereo.sweep(half, picture[..., 1:], picture_before[..., 1:], motion)
+    nearness, _ = stereo.refine(camera, now, before, motion, doubled(nearness))
+    nearness, fit = stereo.refine(camera, now, before, motion, nearness)
+    measurement = Measurement(motion, horizon, flow, ops.concatenate([miss, doubts], axis=-1), nearness, fit)
+    return Track(now, picture, motion, heading, belief, scale, track.seen + 1), measurement

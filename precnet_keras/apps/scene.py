@@ -1,0 +1,123 @@
+"""Write the camera's path and the scene along it, a frame at a time.
+
+Everything is in metres, in the axes of the first frame's camera: x to the right, y down and z forward.
+"""
+
+import csv
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from precnet_keras.data_utils.types import SOFTWARE
+from precnet_keras.layers.parallax.camera import HEIGHT
+
+_POINT = np.dtype([("place", "<f4", 3), ("colour", "u1", 3)])
+_PLY_HEADER = (
+    "ply\nformat binary_little_endian 1.0\ncomment {software}\nelement vertex {count:012}\n"
+    + "".join(f"property float {axis}\n" for axis in "xyz")
+    + "".join(f"property uchar {colour}\n" for colour in ("red", "green", "blue"))
+    + "end_header\n"
+)
+_STRIDE = 2  # pixels between the points of one view
+_SPACING, _REACH = 2.0, 30.0  # metres between views, and to the farthest point, for a camera at `HEIGHT`
+_TURN = 0.3  # radians after which another view is added, however short the way
+_STEEPEST = 0.12  # the change of log depth from point to point at which an outline is left out
+
+
+class Sighting(NamedTuple):
+    """One frame as a model saw it, with its depth and its camera. `picture` is 8-bit RGB."""
+
+    number: int
+    seconds: float | None
+    picture: np.ndarray
+    depth: np.ndarray
+    pose: np.ndarray
+    scale_known: bool
+    fov: float
+    camera_height: float
+
+
+Add = Callable[[Sighting], object]
+
+
+@contextmanager
+def trajectory_table(path: Path) -> Iterator[Add]:
+    """CSV, with angles in degrees: yaw to the right, then pitch upwards, then roll clockwise."""
+    with path.open("w", newline="", encoding="utf-8") as file:
+        table, last = csv.writer(file), np.zeros(3)
+        table.writerow(["frame", "seconds", "x", "y", "z", "yaw", "pitch", "roll", "step", "scale_known"])
+
+        def add(seen: Sighting) -> None:
+            place, angles = (
+                seen.pose[:3, 3],
+                Rotation.from_matrix(seen.pose[:3, :3]).as_euler("YXZ", degrees=True),
+            )
+            numbers = (f"{x:.4f}" for x in (*place, *angles, np.linalg.norm(place - last)))
+            seconds = "" if seen.seconds is None else f"{seen.seconds:.4f}"
+            table.writerow([seen.number, seconds, *numbers, int(seen.scale_known)])
+            last[:] = place
+
+        yield add
+
+
+@contextmanager
+def kitti_poses(path: Path) -> Iterator[Add]:
+    """As in KITTI's odometry benchmark: a line for each frame, with its 3x4 camera-to-world matrix."""
+    with path.open("w", encoding="ascii") as file:
+        yield lambda seen: print(*(f"{x:.6e}" for x in seen.pose[:3].ravel()), file=file)
+
+
+def _points(seen: Sighting) -> np.ndarray:
+    height, width = seen.depth.shape
+    rows, columns = np.mgrid[:height:_STRIDE, :width:_STRIDE]
+    depth, focal = seen.depth[rows, columns], width / 2 / np.tan(np.radians(seen.fov) / 2)
+    rays = np.stack(
+        [(columns - (width - 1) / 2) / focal, (rows - (height - 1) / 2) / focal, 1 + 0 * rows], -1
+    )
+    padded = np.log(np.pad(depth, 1, "edge"))
+    steepness = np.hypot(padded[2:, 1:-1] - padded[:-2, 1:-1], padded[1:-1, 2:] - padded[1:-1, :-2]) / 2
+    kept = (depth < _REACH * seen.camera_height / HEIGHT) & (steepness < _STEEPEST)
+    points = np.empty(np.count_nonzero(kept), _POINT)
+    points["place"] = (rays * depth[..., None])[kept] @ seen.pose[:3, :3].T + seen.pose[:3, 3]
+    points["colour"] = seen.picture[rows, columns][kept]
+    return points
+
+
+@contextmanager
+def point_cloud(path: Path) -> Iterator[Add]:
+    """Binary PLY, of a view every few metres. If the scale is never known, it holds the last frame."""
+    count, drawn, latest = 0, None, None
+    with path.open("wb") as file:
+
+        def draw(seen: Sighting) -> None:
+            nonlocal count, drawn
+            points = _points(seen)
+            file.write(points.tobytes())
+            count, drawn = count + len(points), seen.pose
+
+        def is_new(seen: Sighting) -> bool:
+            if drawn is None:
+                return True
+            move = np.linalg.solve(drawn, seen.pose)
+            far = np.linalg.norm(move[:3, 3]) >= _SPACING * seen.camera_height / HEIGHT
+            return bool(far or Rotation.from_matrix(move[:3, :3]).magnitude() >= _TURN)
+
+        def add(seen: Sighting) -> None:
+            nonlocal latest
+            latest = seen
+            if seen.scale_known and is_new(seen):
+                draw(seen)
+
+        file.write(_PLY_HEADER.format(software=SOFTWARE, count=0).encode())
+        yield add
+        if drawn is None and latest:
+            draw(latest)
+        file.seek(0)
+        file.write(_PLY_HEADER.format(software=SOFTWARE, count=count).encode())
+
+
+WRITERS = {".csv": trajectory_table, ".txt": kitti_poses, ".ply": point_cloud}
