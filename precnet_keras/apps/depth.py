@@ -15,6 +15,7 @@ from precnet_keras.data_utils.depth_maps import to_stored
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import note
 from precnet_keras.data_utils.loading import Data, own_size
+from precnet_keras.data_utils.readers import live
 from precnet_keras.data_utils.transforms import check_shape
 from precnet_keras.data_utils.wording import some_of
 from precnet_keras.depth import UNKNOWN_SCALE, DepthStream
@@ -92,6 +93,7 @@ def write_depth(
             raise InputError(
                 f"{scenes[0].name} needs the camera's motion, which only preludenet_motion measures."
             )
+        source = files.enter_context(live.opened(source))
         like = model.frame_format and replace(model.frame_format, fit="stretch")
         whole = own_size(source, **{key: value for key, value in reading.items() if key != "fps"})
         video = Video(model, source, stretch=True, like=like, size=whole, **reading)

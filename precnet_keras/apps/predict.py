@@ -17,7 +17,7 @@ from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.loading import Data, own_size
-from precnet_keras.data_utils.readers import netcdf
+from precnet_keras.data_utils.readers import live, netcdf
 from precnet_keras.data_utils.readers.arrays import ArrayOptions
 from precnet_keras.data_utils.wording import counted
 from precnet_keras.inference.stream import FullSizeStream
@@ -75,6 +75,7 @@ def write_predictions(
 
     Args:
         model: A model, or anything that `load_model` takes.
+        source: Footage, or a live source: `-`, a camera, or a stream's address.
         out: A `.gif` or `.mp4` of actual, predicted and error; a `.png` strip of them; a folder, which gets a
             PNG of each prediction; a `.npy` or `.tif` of the predictions in the source's units, where entry t
             predicts frame t; or a `.nc` of the forecast alone, with the source's coordinates.
@@ -97,7 +98,7 @@ def write_predictions(
     if kind == ".nc" and netcdf.require_extra(path) and not steps:
         raise InputError(f"{path} holds only the forecast, so it needs 1 step or more.")
     kinds = [*writers.MOVIES, ".png", *writers.ARRAYS, ".nc", FOLDER]
-    with new_outputs([path], kinds, source, overwrite) as [draft]:
+    with new_outputs([path], kinds, source, overwrite) as [draft], live.opened(source) as source:
         video = _open(as_model(model), source, kind in writers.MOVIES, reading)
         known = video.model.network.cell.units()
         if "uncertainty" in panels and "uncertainty" not in known:

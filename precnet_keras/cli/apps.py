@@ -13,9 +13,13 @@ from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.readers.live import is_live
 
 
-def add_arguments(parser: argparse.ArgumentParser, model: str | None, **source: Any) -> None:
+def add_arguments(
+    parser: argparse.ArgumentParser, model: str | None, live: bool = False, **source: Any
+) -> None:
     """Add SOURCE, `--model` with this default, and the options that say how to read the source."""
-    parser.add_argument("source", metavar="SOURCE", help="a set, or footage that `prepare` accepts", **source)
+    kinds = "a set, or footage that `prepare` accepts"
+    kinds += "; or live: -, camera:0 or a stream's address" if live else ""
+    parser.add_argument("source", metavar="SOURCE", help=kinds, **source)
     options.add_model(parser, model)
     options.add_playback(parser)
     options.add_array_arguments(parser)

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="of colours (default: 2 80)",
     )
     add_camera_arguments(add)
-    apps.add_arguments(parser, DEPTH)
+    apps.add_arguments(parser, DEPTH, live=True)
 
 
 def run(args: argparse.Namespace) -> None:

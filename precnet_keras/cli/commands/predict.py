@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="bring raw footage to --size, or else the model's, this way",
     )
     add("--play-fps", type=options.positive, metavar="N", help="a movie's rate (default: the footage's)")
-    apps.add_arguments(parser, DEFAULT)
+    apps.add_arguments(parser, DEFAULT, live=True)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an event's lowest score (default: 4.5, without --normal)",
     )
     add("--video", action="store_true", help="also write heatmap.mp4")
-    apps.add_arguments(parser, DEFAULT)
+    apps.add_arguments(parser, DEFAULT, live=True)
 
 
 def run(args: argparse.Namespace) -> None:
