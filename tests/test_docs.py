@@ -77,6 +77,7 @@ def supply_footage(code, pan):
         runpy.run_path(str(ROOT / "examples/generated_rain.py"))["write"](path, 22, SIZE)
 
     makers = dict.fromkeys(["clip.mp4", "other.mp4", "drive.mp4", "holdout.mp4"], video) | {
+        "usual.mp4": lambda path: write_video(path, frames[:28].repeat(2, axis=0), 10, "mpeg4", "yuv420p"),
         "walks": lambda path: video(path / "walk.mp4"),
         "frames": lambda path: write_images(path / "walk", frames),
         "maps": lambda path: write_images(path / "walk", frames[..., 0] * np.uint16(16)),
