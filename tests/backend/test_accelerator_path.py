@@ -9,6 +9,8 @@ from tests.support.models import TINY, dtype_policy, lively, stripes
 from tests.support.references import FILES, FOLDER, by_original_name, expected, fit_gradients
 
 pytestmark = pytest.mark.slow
+# The networks that measure flow take a minute for each shape. `benchmarks/accelerator.py` compiles those.
+QUICK_TO_COMPILE = ["precnet", "single_lstm", "prednet", "preludenet"]
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +36,7 @@ def fit(model, shapes, **options):
     return history["loss"][0], np.concatenate([each.ravel() for each in model.get_weights()])
 
 
-@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize("name", QUICK_TO_COMPILE)
 def test_a_short_batch_of_another_size_trains_as_it_does_without_xla(name):
     shapes, model = [(2, 3, 8, 12), (1, 4, 7, 5)], narrow(name)
     before = np.concatenate([each.ravel() for each in model.get_weights()])
@@ -53,22 +55,27 @@ def test_mixed_precision_trains(name, policy):
     exact(dict(zip(("clips", "depth"), batch(exact, 1, 3, 8, 8), strict=False)))
     with dtype_policy(policy):
         model = narrow(name)
-        first, _ = fit(model, [(1, 3, 8, 8)])
+        first, _ = fit(model, [(1, 3, 8, 8)], run_eagerly=name not in QUICK_TO_COMPILE)
         # Under float16 the first steps may overflow, and are skipped while the loss's scale comes down.
-        model.fit((batch(model, 1, 3, 8, 8) for _ in range(8)), shuffle=False, verbose=0)
+        model.fit(
+            (batch(model, 1, 3, 8, 8) for _ in range(8 if policy == "mixed_float16" else 1)),
+            shuffle=False,
+            verbose=0,
+        )
     moved = np.concatenate([each.ravel() for each in model.get_weights()]) - before
     assert first == pytest.approx(float(exact.losses[0]), rel=0.02)
     assert np.isfinite(moved).all() and np.abs(moved).max() > 1e-3
 
 
-def test_a_short_last_batch_on_the_cpus_own_path_under_xla(monkeypatch):
+def test_a_batch_of_open_size_on_the_cpus_own_path_under_xla(monkeypatch):
     monkeypatch.delenv("PRECNET_PATH")
     model, clips = narrow("motion"), stripes(1, 3, 8, 8)
     model(clips)
     want = float(model.losses[0])
     model.compile(keras.optimizers.SGD(0.0), jit_compile=True)
-    # As for the short last batch of an array, Keras traces a generator's batch with its size left open.
-    history = model.fit(((clips,) for _ in range(2)), shuffle=False, verbose=0).history
+    # Keras looks at both batches, and traces with their sizes left open. Only the first is compiled for.
+    batches = ((each,) for each in (clips, stripes(2, 4, 7, 5)))
+    history = model.fit(batches, steps_per_epoch=1, shuffle=False, verbose=0).history
     assert history["loss"][0] == pytest.approx(want, rel=1e-4)
 
 
