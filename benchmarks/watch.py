@@ -107,9 +107,9 @@ def alarms() -> None:
 
 
 @functools.cache
-def hd_clip(with_object: bool) -> Path:
-    """Ten seconds of a simulated road, enlarged to 720p at 30 fps. Each frame is shown three times."""
-    path = args.footage / f"720p_{with_object}.mp4"
+def hd_clip() -> Path:
+    """Ten seconds of a simulated road, enlarged to 720p at 30 fps, beside which an object appears."""
+    path = args.footage / "720p.mp4"
     if not path.exists():
         camera, rng = Camera("road", CAMERAS[0]), np.random.default_rng(0)
         frames = [resize(each, (720, 1280), "stretch").copy() for each in camera.frames(camera.normal(3, 10))]
@@ -121,7 +121,7 @@ def hd_clip(with_object: bool) -> Path:
                 pixels = frames[number // 3] + rng.integers(0, 2, (720, 1280, 1), np.uint8) * (
                     frames[number // 3] < 255
                 )
-                if with_object and number >= APPEARS:
+                if number >= APPEARS:
                     pixels[520:640, 300:420] = (230, 30, 200)
                 movie.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
             movie.mux(stream.encode())
@@ -131,7 +131,7 @@ def hd_clip(with_object: bool) -> Path:
 def looped(target: IO[bytes] | str, kind: str, rate: int) -> Iterator[int]:
     """Write the 720p clip again and again. It yields each frame's number just before it writes that frame."""
     with (
-        av.open(str(hd_clip(True))) as clip,
+        av.open(str(hd_clip())) as clip,
         av.open(target, "w", kind, container_options={"flush_packets": "1"}) as copy,
     ):
         stream = copy.add_stream_from_template(clip.streams.video[0])
@@ -162,7 +162,7 @@ def launch(source: object, out: Path, *options: object) -> subprocess.Popen:
 @functools.cache
 def hd_normal() -> Path:
     path = scratch().with_suffix(".npz")
-    pk.Normal.learn(hd_clip(False), model()).save(path)
+    learned(CAMERAS[0])[1].save(path)
     return path
 
 
@@ -199,7 +199,7 @@ def live_run(server: bool, *options: object) -> None:
 
 
 def live() -> None:
-    hd_clip(True)
+    hd_clip()
     for server, options in itertools.product((False, True), ([], ["--normal", hd_normal()])):
         live_run(server, *options)
 

@@ -41,18 +41,20 @@ class Importance(NamedTuple):
     Attributes:
         parts: The weight of each part, once it has been scaled to a spread of 1.
         place: The weight of each cell between them. So a thing may be normal in one place and not in another.
+        least: The least distance that may score 1, however alike the normal patches are.
     """
 
     parts: tuple[float, ...]
     place: float
+    least: float
 
 
 IMPORTANCE = {
-    "pace": Importance((1, 0.25, 0.02), 0.0),
-    "shape": Importance((1, 0.5), 0.0),
-    "detail": Importance((1,), 0.0),
-    "route": Importance((1, 0.15), 0.06),
-    "state": Importance((1, 1), 0.03),
+    "pace": Importance((1, 0.25, 0.02), 0.0, 0.1),
+    "shape": Importance((1, 0.5), 0.0, 0.5),
+    "detail": Importance((1,), 0.0, 0.5),
+    "route": Importance((1, 0.15), 0.06, 0.1),
+    "state": Importance((1, 1), 0.03, 0.5),
 }
 
 

@@ -14,7 +14,7 @@ SMALL = np.s_[:, ::4, ::4]
 
 @pytest.fixture(scope="module")
 def normal(motion):
-    return pk.Normal.learn(traffic(250), motion)
+    return pk.Normal.learn(traffic(510), motion)
 
 
 @pytest.fixture(scope="module")
