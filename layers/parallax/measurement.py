@@ -1,6 +1,6 @@
 """All that geometry alone can tell from one more frame. It has no weights and no gradient."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from keras import ops, tree
@@ -11,6 +11,7 @@ from precnet_keras.layers.parallax import odometry, stereo
 from precnet_keras.layers.parallax.camera import Camera, ground_nearness, sample
 from precnet_keras.layers.parallax.filters import blurred, doubled, halved, local_contrast
 
+T = TypeVar("T")
 _USUAL_DEPTH = 30.0  # metres, for the first guess of the flow above the road
 
 
@@ -54,6 +55,11 @@ class Measurement(NamedTuple):
     doubts: Tensor
     nearness: Tensor
     fit: Tensor
+
+
+def fixed(maps: T) -> T:
+    """The same tensors with no gradient. It goes on results, or a loop would keep all that led to them."""
+    return tree.map_structure(ops.stop_gradient, maps)
 
 
 def log_brightness(grey: Tensor) -> Tensor:
@@ -105,7 +111,6 @@ def _streaming(quarter: Camera, flow: Tensor, structure: Tensor, unit_step: Tens
 
 def measure(camera: Camera, track: Track, grey: Tensor) -> tuple[Track, Measurement]:
     """Take in a grey frame whose sides are multiples of 4. The first is compared with itself."""
-    camera, track, grey = tree.map_structure(ops.stop_gradient, (camera, track, grey))
     half, quarter, started = camera.scaled(0.5), camera.scaled(0.25), track.seen > 0.5
     brightness = log_brightness(grey)
     now, small = local_contrast(brightness), halved(brightness)
@@ -143,4 +148,4 @@ def measure(camera: Camera, track: Track, grey: Tensor) -> tuple[Track, Measurem
     nearness, _ = stereo.refine(camera, now, before, motion, doubled(nearness))
     nearness, fit = stereo.refine(camera, now, before, motion, nearness)
     measurement = Measurement(motion, horizon, flow, ops.concatenate([miss, doubts], axis=-1), nearness, fit)
-    return Track(now, picture, motion, heading, belief, scale, track.seen + 1), measurement
+    return fixed((Track(now, picture, motion, heading, belief, scale, track.seen + 1), measurement))

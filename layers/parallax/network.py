@@ -16,7 +16,7 @@ from precnet_keras.layers.network import Network, arguments_for
 from precnet_keras.layers.parallax import stereo
 from precnet_keras.layers.parallax.camera import HEIGHT, Camera, ground_nearness, inverted, sample
 from precnet_keras.layers.parallax.filters import blurred, doubled, halved, local_contrast
-from precnet_keras.layers.parallax.measurement import Measurement, Track, log_brightness, measure
+from precnet_keras.layers.parallax.measurement import Measurement, Track, fixed, log_brightness, measure
 from precnet_keras.layers.parallax.photometric import reprojection_error
 from precnet_keras.layers.resampling import (
     cells_across,
@@ -169,18 +169,18 @@ class PreludeNetMotionCell(Cell):
     def predict(self, state: PreludeNetMotionState) -> tuple[PreludeNetMotionState, Units]:
         """The last frame, as it will look if the world stands still and the camera repeats its motion."""
         units, half, motion = Units(), state.camera.scaled(0.5), state.track.motion
-        closeness = _advanced(ops.stop_gradient(state.closeness), motion)
+        closeness = _advanced(state.closeness, motion)
         closeness = _moved(half, closeness, half.flow(ops.exp(closeness) / _USUAL, motion))
         flow = state.camera.flow(ops.exp(doubled(closeness)) / _USUAL, motion)
         _, height, width, _ = ops.shape(state.frame)
-        prediction = units.tap("Ahat0", warp(ops.stop_gradient(state.frame), flow[:, :height, :width]))
+        prediction = units.tap("Ahat0", fixed(warp(state.frame, flow[:, :height, :width])))
         return state._replace(prediction=prediction), units
 
     def stand_in(self, state: PreludeNetMotionState) -> Tensor:
         return state.prediction
 
     def correct(self, state: PreludeNetMotionState, frame: Tensor) -> tuple[PreludeNetMotionState, Units]:
-        units, grey, before = Units(), _grey(frame), _grey(state.frame)
+        units, grey, before = Units(), _grey(frame), fixed(_grey(state.frame))
         track, measured = measure(state.camera, state.track, grey)
         metres = ops.convert_to_tensor([self.camera_height / HEIGHT] * 3 + [1.0] * 3, "float32")
         motion = units.tap("motion", measured.motion * metres) / metres
@@ -189,8 +189,8 @@ class PreludeNetMotionCell(Cell):
 
         # Only now does the last frame have a neighbour on both sides.
         older = ops.where(state.track.seen > 1.5, state.older, 1 - before)
-        views = [(older, state.track.motion), (grey, inverted(motion))]
-        error = reprojection_error(state.camera, before, state.closeness - math.log(_USUAL), views)
+        camera, views = fixed((state.camera, [(older, state.track.motion), (grey, inverted(motion))]))
+        error = reprojection_error(camera, before, state.closeness - math.log(_USUAL), views)
         units.tap("Ephoto", error)
 
         state = self.decode(state, frame, measured, units)
@@ -210,7 +210,7 @@ class PreludeNetMotionCell(Cell):
         ground = closeness_of(ground_nearness(half.rays(parallax), measured.horizon)) + ops.zeros_like(
             parallax
         )
-        kept, doubt = (_moved(half, ops.stop_gradient(x), flow) for x in (state.closeness, state.doubt))
+        kept, doubt = (_moved(half, x, flow) for x in (state.closeness, state.doubt))
         carried = _advanced(kept, measured.motion)
 
         brightness = halved(log_brightness(_grey(frame)))
@@ -221,13 +221,13 @@ class PreludeNetMotionCell(Cell):
             started * ops.tanh(4 * (parallax - carried)),
             ops.tanh(4 * (parallax - ground)),
         ]
-        errors = to_patches(units.tap("Ed", ops.concatenate(errors, axis=-1)), 2)
+        errors = to_patches(units.tap("Ed", fixed(ops.concatenate(errors, axis=-1))), 2)
         fine = [3 * brightness, local_contrast(brightness), parallax / 2, carried / 2, doubt]
         fine += [measured.fit[..., :1] / 4 - 1, 2 * measured.fit[..., 1:] - 0.5]
         evidence = [
-            to_patches(ops.concatenate(fine, axis=-1), 2),
+            to_patches(fixed(ops.concatenate(fine, axis=-1)), 2),
             errors,
-            *self._context(state, frame, measured),
+            *fixed(self._context(state, frame, measured)),
         ]
 
         first, second, third, fourth, fifth = self.encoders
@@ -252,9 +252,9 @@ class PreludeNetMotionCell(Cell):
             * ops.exp(-stirred)
             * ops.convert_to_tensor([0.0, 0.0, 1.0, 0.0, 0.0], "float32")
         )
-        shares = units.tap("sources", ops.softmax(drive[..., :_SOURCES] - unseen + held, axis=-1))
+        shares = units.tap("sources", ops.softmax(drive[..., :_SOURCES] + fixed(held - unseen), axis=-1))
         guess = units.tap("guess", drive[..., _SOURCES : _SOURCES + 1])
-        sources = ops.concatenate([parallax, carried, kept, ground, guess], axis=-1)
+        sources = ops.concatenate([*fixed([parallax, carried, kept, ground]), guess], axis=-1)
         closeness = ops.sum(shares * sources, axis=-1, keepdims=True)
         closeness = ops.clip(closeness, math.log(_USUAL / FARTHEST), math.log(_USUAL / NEAREST))
         return state._replace(frame=frame, closeness=closeness, doubt=drive[..., -1:], R=[R5, R4])
