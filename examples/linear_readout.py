@@ -1,6 +1,7 @@
 """Read the simulator's speed and turn rate from each level by ridge regression, on unseen worlds."""
 
 import argparse
+from functools import partial
 
 import keras
 import numpy as np
@@ -11,6 +12,7 @@ from precnet_keras.cli import options
 from precnet_keras.data_utils import sinav
 
 TARGETS, SETTLING = ["speed", "turn_rate"], 4
+PENALTIES = np.logspace(0, 5, 11)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--model", default="precnet_motion")
@@ -42,6 +44,15 @@ def features(unit: np.ndarray) -> np.ndarray:
     return np.concatenate(means, axis=-1).reshape(-1, 4 * unit.shape[-1])
 
 
+def squared_errors(
+    x: np.ndarray, y: np.ndarray, new_x: np.ndarray, new_y: np.ndarray, penalty: float
+) -> np.ndarray:
+    """Fit a ridge regression from `x` to `y`, and return its mean squared error on each new target."""
+    x, new_x = ((each - x.mean(axis=0)) / (x.std(axis=0) + 1e-6) for each in (x, new_x))
+    weights = np.linalg.solve(x.T @ x + penalty * np.eye(x.shape[1]), x.T @ y)
+    return np.mean((new_x @ weights + y.mean(axis=0) - new_y) ** 2, axis=0)
+
+
 (fit_clips, fit_truth), (test_clips, test_truth) = (
     journeys("train", args.worlds),
     journeys("test", args.worlds // 4),
@@ -52,11 +63,12 @@ for offset, (label, model) in zip((-0.2, 0.2), models.items(), strict=True):
     fit, test = (pk.probe(model, clips, levels) for clips in (fit_clips, test_clips))
     explained = []
     for name in levels:
-        known, unseen = features(fit[name]), features(test[name])
-        known, unseen = ((x - known.mean(axis=0)) / (known.std(axis=0) + 1e-6) for x in (known, unseen))
-        weights = np.linalg.solve(known.T @ known + 10 * np.eye(known.shape[1]), known.T @ fit_truth)
-        missed = unseen @ weights + fit_truth.mean(axis=0) - test_truth
-        explained.append(1 - np.mean(missed**2, axis=0) / test_truth.var(axis=0))
+        known, cut = features(fit[name]), 3 * len(fit_truth) // 4
+        # The last quarter of the known worlds chooses the penalty.
+        trial = partial(squared_errors, known[:cut], fit_truth[:cut], known[cut:], fit_truth[cut:])
+        penalties = PENALTIES[np.argmin([trial(each) for each in PENALTIES], axis=0)]
+        missed = [squared_errors(known, fit_truth, features(test[name]), test_truth, x) for x in penalties]
+        explained.append(1 - np.diag(missed) / test_truth.var(axis=0))
         print(label, name, dict(zip(TARGETS, explained[-1].round(2).tolist(), strict=True)))
     for plot, target, values in zip(plots, TARGETS, np.transpose(explained), strict=True):
         plot.bar(np.arange(len(levels)) + offset, values, 0.4, label=label)

@@ -1,4 +1,4 @@
-"""Models that 0.2.0 saved, and what it computed from them."""
+"""Models that each release saved, and what it computed from them."""
 
 import io
 import json
@@ -24,6 +24,14 @@ def test_a_saved_motion_model_predicts_and_forecasts_the_same():
     np.testing.assert_allclose(model(want["frames"]), want["prediction"], atol=2e-5)
     assert float(model.losses[0]) == pytest.approx(want["loss"], rel=1e-4)
     np.testing.assert_allclose(pk.forecast(model, want["frames"], 3), want["forecast"], atol=5e-5)
+
+
+def test_a_saved_warp_model_predicts_and_forecasts_the_same():
+    """On the same clip. This pins the constants of `layers/warping`, which no file holds."""
+    model = pk.load_model(SAMPLES / "models/precnet_warp_v2.keras")
+    frames = np.load(SAMPLES / "models/precnet_motion_v1.npz")["frames"]
+    got = np.asarray(model.network(frames, extrap_start_time=8))[:, [3, 5, 7, 10]]
+    np.testing.assert_allclose(got, np.load(SAMPLES / "models/precnet_warp_v2.npy"), atol=2e-4)
 
 
 @pytest.mark.parametrize("preset", WEIGHT_PATHS)
