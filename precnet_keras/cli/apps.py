@@ -10,7 +10,6 @@ from precnet_keras.cli import options, quiet
 from precnet_keras.data_utils.io import remote
 from precnet_keras.data_utils.io.atomic import refuse_existing
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.data_utils.readers.live import is_live
 
 
 def add_arguments(
@@ -34,6 +33,8 @@ def start(outputs: Iterable[Path], source: str | None = None) -> None:
     """Refuse a missing source or an output that cannot be written, and only then take time to load Keras."""
     for path in outputs:
         refuse_existing(path)
+    from precnet_keras.data_utils.readers.live import is_live  # It imports PyAV, which --help does without.
+
     if source is not None and not (remote.is_remote(source) or is_live(source) or os.path.exists(source)):
         raise InputError(f"{source} does not exist.")
     quiet.load_keras()

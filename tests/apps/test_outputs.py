@@ -92,7 +92,7 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_model_is_opened(
         ("predict DATA --model MODEL --out OUT/a.gif --steps 1000000000", "10,000 steps at most"),
         ("probe DATA --model MODEL --out OUT/a.npz --size 200000x200000", "GB"),
         ("surprise DATA --model MODEL --out OUT --size 200000x200000", "GB"),
-        ("depth DATA --model MODEL --out OUT --size 20000x20000", "20000x20000"),
+        ("depth DATA --model preludenet_tiny --out OUT --size 20000x20000", "20000x20000"),
         ("export MODEL --out OUT --size 200000x200000", "GB"),
         ("evaluate MODEL DATA --size 200000x200000", "GB"),
         ("evaluate MODEL DATA --protocol multi-frame --horizon 100000000000000000000", "horizon of 1 would"),

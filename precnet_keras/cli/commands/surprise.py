@@ -12,7 +12,6 @@ from pathlib import Path
 from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.cli import apps, options
 from precnet_keras.data_utils.io.progress import note
-from precnet_keras.data_utils.readers.live import is_live
 from precnet_keras.data_utils.wording import counted
 
 _LISTED = 10
@@ -41,6 +40,8 @@ def run(args: argparse.Namespace) -> None:
     from precnet_keras.visualization.panels import printable
 
     given = apps.given(args, "normal", "labels", "false_alarms", "threshold", "video")
+    from precnet_keras.data_utils.readers.live import is_live
+
     live = is_live(args.source)
     on_event = partial(print, flush=True) if live else None
     found = surprise(args.source, args.out, args.model, on_event=on_event, overwrite=False, **given)
