@@ -1,6 +1,6 @@
 """How well and how fast `precnet surprise` watches a camera. Run it on an idle machine, from the repository.
 
-    python benchmarks/watch.py --walkway ../shared/data/walkway
+    python benchmarks/watch.py --walkway walkway
 
 Parts:
     walkway   Frame AUC on a folder with `normal/`, `test/` and `labels.csv`.

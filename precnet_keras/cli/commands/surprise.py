@@ -37,11 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     apps.start([args.out], args.source)
     from precnet_keras.apps.surprise.detect import surprise
+    from precnet_keras.data_utils.readers.live import is_live
     from precnet_keras.visualization.panels import printable
 
     given = apps.given(args, "normal", "labels", "false_alarms", "threshold", "video")
-    from precnet_keras.data_utils.readers.live import is_live
-
     live = is_live(args.source)
     on_event = partial(print, flush=True) if live else None
     found = surprise(args.source, args.out, args.model, on_event=on_event, overwrite=False, **given)
