@@ -4,7 +4,7 @@ PIP = $(VENV)/bin/python -m pip install --quiet --no-compile --disable-pip-versi
 
 PYTEST = $(VENV)/bin/python -m pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-thorough lint
 
 demo: $(VENV)/installed
 	$(VENV)/bin/precnet demo
@@ -13,7 +13,10 @@ test: $(VENV)/installed-dev
 	$(PYTEST) -m "not slow"
 
 test-slow: $(VENV)/installed-dev
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not thorough"
+
+test-thorough: $(VENV)/installed-dev
+	$(PYTEST) -m thorough
 
 lint: $(VENV)/installed-dev
 	$(VENV)/bin/ruff check .

@@ -186,7 +186,7 @@ for name in sys.argv[1:]:
     ("imports", "names"),
     [
         ("import precnet_keras, keras", list(TINY)),
-        ("import keras, precnet_keras", ["precnet"]),
+        pytest.param("import keras, precnet_keras", ["precnet"], marks=pytest.mark.thorough),
         ("import precnet_keras.optimizers, keras", ["precnet"]),
     ],
 )

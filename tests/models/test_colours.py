@@ -20,6 +20,7 @@ def squares(rng, count):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_every_channel_is_learned_for_five_seeds():
     model = pk.build_model("precnet_tiny")
     model.compile(keras.optimizers.Adam(5e-3))

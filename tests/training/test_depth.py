@@ -75,6 +75,7 @@ def mirrored(depth_data, out):
 
 @pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="needs TensorFlow")
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_two_devices_train_as_one_does(depth_data, tmp_path):
     assert wait(start(mirrored, depth_data, tmp_path)) == 0
 

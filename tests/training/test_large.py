@@ -7,6 +7,7 @@ from tests.training.large import measure
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files and /proc")
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_two_million_frames_train_in_under_two_gigabytes(tmp_path):
     try:
         assert measure(tmp_path, 2_000_000)["peak_megabytes"] < 2000
