@@ -1,15 +1,16 @@
 """The pointwise parts of a predictive-coding network."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import keras
-from keras import ops
+from keras import ops, tree
 
 from precnet_keras.layers.fast_conv import mode
 
 Tensor: TypeAlias = Any
 Activation: TypeAlias = Callable[[Tensor], Tensor]
+T = TypeVar("T")
 
 
 def hard_sigmoid(x: Tensor) -> Tensor:
@@ -40,3 +41,8 @@ def activation_named(name: str) -> Activation:
 def split_error(prediction: Tensor, target: Tensor, rectify: Activation = ops.relu) -> Tensor:
     """Over- and under-prediction as two non-negative populations: (..., C) -> (..., 2C)."""
     return rectify(ops.concatenate([prediction - target, target - prediction], axis=-1))
+
+
+def fixed(maps: T) -> T:
+    """The same tensors with no gradient. It goes on results, or a loop would keep all that led to them."""
+    return tree.map_structure(ops.stop_gradient, maps)

@@ -1,4 +1,4 @@
-"""The convolution and the convolutional LSTM of our cells, which never know how they are computed."""
+"""The convolution and the recurrent units of our cells, which never know how they are computed."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -119,6 +119,24 @@ class ConvLSTM(Convolution):
         write, keep, candidate, read = ops.unstack(self.convolve(hidden, *inputs), 4, axis=3)
         memory = gated(self.gate, keep, memory) + gated(self.gate, write, self.squash(candidate))
         return gated(self.gate, read, self.squash(memory)), memory
+
+
+class GatedUpdate(Convolution):
+    """A recurrent unit with one gate, which chooses between what it holds and a new value in [-1, 1].
+
+    Attributes:
+        opening: Added to the gate's drive.
+    """
+
+    opening = 0.0
+
+    def __init__(self, inputs: Sequence[int | Coarse], units: int, size: int, **kwargs: Any) -> None:
+        super().__init__([units, *inputs], units, size, gates=2, **kwargs)
+
+    def update(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
+        """The new hidden state."""
+        gate, candidate = ops.unstack(self.convolve(hidden, *inputs), 2, axis=3)
+        return hidden + ops.sigmoid(gate + self.opening) * (ops.tanh(candidate) - hidden)
 
 
 def using(convolutions: Sequence[Convolution], kernels: Sequence[Kernel]) -> AbstractContextManager[None]:

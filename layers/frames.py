@@ -14,12 +14,13 @@ from numpy.typing import ArrayLike
 
 from precnet_keras.backend import devices
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.normalization import HEADROOM
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.fast_conv.mode import holding
 
 Range: TypeAlias = tuple[float, float]
 
-MEASUREMENTS: Range = (-50.0, 50.0)
+MEASUREMENTS: Range = (-HEADROOM, HEADROOM)
 """What a model of measurements accepts. New data may lie far outside the range that it was trained on."""
 
 _SLACK = 0.25  # of the range, at either end: added noise and resampling overshoot a little

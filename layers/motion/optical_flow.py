@@ -41,7 +41,7 @@ def warp(x: Tensor, flow: Tensor) -> Tensor:
     return upper + down * (along(bottom) - upper)
 
 
-def _sides(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+def sides(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     """Each pixel's two neighbours along axis 1 or 2, with the edges repeated."""
     if axis == 1:
         return ops.concatenate([x[:, :1], x[:, :-1]], 1), ops.concatenate([x[:, 1:], x[:, -1:]], 1)
@@ -50,13 +50,13 @@ def _sides(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 
 def slope(x: Tensor, axis: int) -> Tensor:
     """The first derivative along axis 1 or 2."""
-    before, after = _sides(x, axis)
+    before, after = sides(x, axis)
     return 0.5 * (after - before)
 
 
 def curvature(x: Tensor, axis: int) -> Tensor:
     """The second derivative along axis 1 or 2."""
-    before, after = _sides(x, axis)
+    before, after = sides(x, axis)
     return before + after - 2 * x
 
 

@@ -1,17 +1,16 @@
 """All that geometry alone can tell from one more frame. It has no weights and no gradient."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-from keras import ops, tree
+from keras import ops
 
-from precnet_keras.layers.activations import Tensor
+from precnet_keras.layers.activations import Tensor, fixed
 from precnet_keras.layers.motion.optical_flow import estimate, slope, warp
 from precnet_keras.layers.parallax import odometry, stereo
 from precnet_keras.layers.parallax.camera import Camera, ground_nearness, sample
 from precnet_keras.layers.parallax.filters import blurred, doubled, halved, local_contrast
 
-T = TypeVar("T")
 _USUAL_DEPTH = 30.0  # metres, for the first guess of the flow above the road
 
 
@@ -55,11 +54,6 @@ class Measurement(NamedTuple):
     doubts: Tensor
     nearness: Tensor
     fit: Tensor
-
-
-def fixed(maps: T) -> T:
-    """The same tensors with no gradient. It goes on results, or a loop would keep all that led to them."""
-    return tree.map_structure(ops.stop_gradient, maps)
 
 
 def log_brightness(grey: Tensor) -> Tensor:

@@ -8,15 +8,15 @@ import keras
 from keras import ops
 
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.layers.activations import Tensor
+from precnet_keras.layers.activations import Tensor, fixed
 from precnet_keras.layers.cell import Cell, Unit, Units, sizes
-from precnet_keras.layers.convolution import Coarse, Convolution
+from precnet_keras.layers.convolution import Coarse, Convolution, GatedUpdate
 from precnet_keras.layers.motion.optical_flow import warp
 from precnet_keras.layers.network import Network, arguments_for
 from precnet_keras.layers.parallax import stereo
 from precnet_keras.layers.parallax.camera import HEIGHT, Camera, ground_nearness, inverted, sample
 from precnet_keras.layers.parallax.filters import blurred, doubled, halved, local_contrast
-from precnet_keras.layers.parallax.measurement import Measurement, Track, fixed, log_brightness, measure
+from precnet_keras.layers.parallax.measurement import Measurement, Track, log_brightness, measure
 from precnet_keras.layers.parallax.photometric import reprojection_error
 from precnet_keras.layers.resampling import (
     cells_across,
@@ -68,15 +68,10 @@ def _moved(half: Camera, x: Tensor, flow: Tensor) -> Tensor:
     return sample(x, row + flow[..., :1], column + flow[..., 1:])
 
 
-class GatedUnit(Convolution):
-    """A recurrent layer with a single gate. Its state stays between -1 and 1 for any length of video."""
+class GatedUnit(GatedUpdate):
+    """It starts with its gate more open. Saved files hold its weights under this class's name."""
 
-    def __init__(self, inputs: Sequence[int | Coarse], units: int, **kwargs: Any) -> None:
-        super().__init__([units, *inputs], units, 3, gates=2, **kwargs)
-
-    def update(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
-        write, candidate = ops.unstack(self.convolve(hidden, *inputs), 2, axis=3)
-        return hidden + ops.sigmoid(write + 1) * (ops.tanh(candidate) - hidden)
+    opening = 1.0
 
 
 class PreludeNetMotionCell(Cell):
@@ -114,8 +109,8 @@ class PreludeNetMotionCell(Cell):
             )
         ]
         self.memories = [
-            GatedUnit([d], d, name="encoder_memory", dtype=self.dtype_policy),
-            GatedUnit([c, Coarse(d)], c, name="decoder_memory", dtype=self.dtype_policy),
+            GatedUnit([d], d, 3, name="encoder_memory", dtype=self.dtype_policy),
+            GatedUnit([c, Coarse(d)], c, 3, name="decoder_memory", dtype=self.dtype_policy),
         ]
         self.decoders = [
             layer("decoder_0", [b, Coarse(c)], b),

@@ -4,7 +4,7 @@ import numpy as np
 from keras import ops
 
 from precnet_keras.layers.activations import Tensor
-from precnet_keras.layers.motion.optical_flow import positions
+from precnet_keras.layers.motion.optical_flow import positions, sides
 from precnet_keras.layers.resampling import merge_squares
 
 _CORNERS = np.array([[0, 0, 1, 1], [0, 1, 0, 1]], "int32").reshape(2, 4, 1, 1, 1)
@@ -20,13 +20,10 @@ def shrink(x: Tensor) -> Tensor:
 def enlarge(x: Tensor) -> Tensor:
     """Twice the size, by bilinear interpolation. XLA takes the gradient of a resizing slowly."""
     batch, height, width, channels = ops.shape(x)
-    left, right = (
-        ops.concatenate([x[:, :, :1], x[:, :, :-1]], 2),
-        ops.concatenate([x[:, :, 1:], x[:, :, -1:]], 2),
-    )
+    left, right = sides(x, 2)
     x = ops.stack([x + 0.25 * (left - x), x + 0.25 * (right - x)], 3)
     x = ops.reshape(x, (batch, height, 2 * width, channels))
-    above, below = ops.concatenate([x[:, :1], x[:, :-1]], 1), ops.concatenate([x[:, 1:], x[:, -1:]], 1)
+    above, below = sides(x, 1)
     x = ops.stack([x + 0.25 * (above - x), x + 0.25 * (below - x)], 2)
     return ops.reshape(x, (batch, 2 * height, 2 * width, channels))
 
@@ -38,7 +35,7 @@ def grey(x: Tensor) -> Tensor:
 
 
 def warp(x: Tensor, flow: Tensor) -> Tensor:
-    """`optical_flow.warp` with one gather for all four neighbours, which compiles in half the time."""
+    """`optical_flow.warp` with one gather for all four neighbours, so XLA has fewer parts to compile."""
     batch, height, width, channels = ops.shape(x)
     places = []
     for position, side, corners in zip(positions(flow), (height, width), _CORNERS, strict=True):

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops, tree
 
-from precnet_keras.layers.activations import Tensor
+from precnet_keras.layers.activations import Tensor, fixed
 from precnet_keras.layers.cell import Cell, Unit, Units, pyramid, sizes
-from precnet_keras.layers.convolution import Coarse, Convolution
+from precnet_keras.layers.convolution import Coarse, Convolution, GatedUpdate
 from precnet_keras.layers.motion import camera_shake
 from precnet_keras.layers.network import Network
 from precnet_keras.layers.resampling import from_patches, to_patches
 from precnet_keras.layers.warping.course import CUES, Course, Outlook, cues, look_ahead
 from precnet_keras.layers.warping.drawing import CONTROLS, draw
-from precnet_keras.layers.warping.maps import blend, overall
+from precnet_keras.layers.warping.maps import overall
 from precnet_keras.layers.warping.scene import SIGNS_OF_A_CUT, TRACK_CHANNELS, Scene, Sighting, Tracks, update
 
 _FEWEST_HALVINGS = 4  # of a frame, which measuring flow and softening need
@@ -28,22 +28,6 @@ class WarpState(NamedTuple):
     latest: Tensor  # the last frame, or the prediction that stood in for it
     scene: Scene
     outlook: Outlook
-
-
-def _fixed(maps: Any) -> Any:
-    """The same, without a gradient. Each step learns from its own error how to steer, which is quick."""
-    return tree.map_structure(ops.stop_gradient, maps)
-
-
-class GatedUpdate(Convolution):
-    """A recurrent unit with one gate, which chooses between what it holds and a new value."""
-
-    def __init__(self, inputs: Sequence[int | Coarse], units: int, size: int, **kwargs: Any) -> None:
-        super().__init__([units, *inputs], units, size, gates=2, **kwargs)
-
-    def update(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
-        gate, candidate = ops.unstack(self.convolve(hidden, *inputs), 2, axis=3)
-        return blend(hidden, ops.tanh(candidate), ops.sigmoid(gate))
 
 
 class PreCNetWarpCell(Cell):
@@ -92,7 +76,8 @@ class PreCNetWarpCell(Cell):
         seen = ops.logical_and(measured, ops.logical_not(extrapolate))
         frame = units.tap("Abu0", ops.where(seen, frame, predicted))
         error = units.tap("Ebu0", self.error(predicted, frame))
-        frame, before, scene, past = _fixed((frame, state.latest, state.scene, state.outlook))
+        # Each step learns from its own error how to steer, which is quick.
+        frame, before, scene, past = fixed((frame, state.latest, state.scene, state.outlook))
         course, started = past.course, ops.cast(past.course.age > 0, "float32")
         if extrapolate is not True:
             sighting = Sighting(
@@ -137,8 +122,8 @@ class PreCNetWarpCell(Cell):
             Ahat[i] = units.tap(f"Ahat{i}", self.decoders[i].convolve(R[i]))
         advised = ops.relu(R[0] + from_patches(self.advice.convolve(R[1]), 2))
         R[0] = units.tap("Rtd0", advised + ops.relu(self.mix.convolve(advised)))
-        outlook = _fixed(state.outlook)._replace(jolt=state.outlook.jolt)
-        Ahat[0], course = draw(_fixed(state.scene), outlook, 0.5 * self.decoders[0].convolve(R[0]), units)
+        outlook = fixed(state.outlook)._replace(jolt=state.outlook.jolt)
+        Ahat[0], course = draw(fixed(state.scene), outlook, 0.5 * self.decoders[0].convolve(R[0]), units)
         return state._replace(R=R, Ahat=Ahat, outlook=outlook._replace(course=course)), units
 
     def first_predict(self, state: WarpState) -> tuple[WarpState, Units]:

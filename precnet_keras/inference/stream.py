@@ -111,7 +111,8 @@ class UnitStream:
             state, units = self._advance(state, None)
 
     def _begin(self, pixels: np.ndarray) -> None:
-        require_room(self._cell, *pixels.shape[:3])
+        if self._state is None:  # With `repeats`, every frame begins afresh.
+            require_room(self._cell, *pixels.shape[:3])
         self._blank = ops.zeros(pixels.shape, "float32")
         self._state, self._latest = self._start(self._blank)
 
