@@ -5,7 +5,7 @@
 Parts:
     walkway   Frame AUC on a folder with `normal/`, `test/` and `labels.csv`.
     staged    Frame AUC on simulated roads, for each kind of anomaly, and how many of them raise an event.
-    alarms    False alarms in ten minutes of simulated normal traffic.
+    alarms    False alarms in ten minutes of a simulated road, and of a square with people.
     live      720p at 30 fps through a pipe and from a server that restarts: skipped frames and delay.
     memory    Resident memory after 1,000 and after 10,000 frames of 720p from a pipe.
     overlap   The share of a long 720p video's time that the slower of decoding and the network accounts for.
@@ -35,6 +35,7 @@ import psutil
 from fixed_cameras import ANOMALIES, Camera
 
 import precnet_keras as pk
+from precnet_keras.apps.surprise.normal import HOLD
 from precnet_keras.apps.surprise.watching import whole_video
 from precnet_keras.data_utils.transforms import resize
 
@@ -93,17 +94,22 @@ def staged() -> None:
 
 
 def alarms() -> None:
-    camera, (folder, normal), out = Camera("road", CAMERAS[0]), learned(CAMERAS[0]), scratch()
-    for take in (1, 2):
-        camera.film(camera.normal(take, 300), folder / "later" / f"{take}.mp4")
-    found = pk.surprise(folder / "later", out, model(), normal=normal)
-    with (out / "surprise.csv").open() as file:
-        scores = np.array([float(row["score"]) for row in csv.DictReader(file)])
-    print(f"Ten normal minutes: {len(found)} events by default.")
-    for rate in RATES:
-        above = np.flatnonzero(scores >= normal.threshold(rate))
-        count = (np.diff(above, prepend=-np.inf) > 10).sum()  # Ten frames below the threshold end an event.
-        print(f"  Asked for {rate} false alarms an hour, which is {rate / 6:.1f} in this time: got {count}.")
+    for place in args.places:
+        camera, out = Camera(place, CAMERAS[0]), scratch()
+        folder = args.footage / f"{place}{camera.number}"
+        camera.film(camera.normal(0, NORMAL_SECONDS), folder / "normal" / "0.mp4")
+        for take in (1, 2):
+            camera.film(camera.normal(take, 300), folder / "later" / f"{take}.mp4")
+        normal = pk.Normal.learn(folder / "normal", model())
+        found = pk.surprise(folder / "later", out, model(), normal=normal)
+        with (out / "surprise.csv").open() as file:
+            scores = np.array([float(row["score"]) for row in csv.DictReader(file)])
+        print(f"Ten normal minutes of a {place}: {len(found)} events by default.")
+        print(f"  Aspects: {', '.join(normal.exemplars)}.")
+        for rate in RATES:
+            above = np.flatnonzero(scores >= normal.threshold(rate))
+            count = (np.diff(above, prepend=-np.inf) > HOLD).sum()
+            print(f"  Asked for {rate} false alarms an hour, or {rate / 6:.1f} in this time: got {count}.")
 
 
 def enlarged(path: Path, take: int, seconds: int, repeats: int, appears: float = np.inf) -> Path:
@@ -254,6 +260,7 @@ parser.add_argument("--walkway", type=Path, metavar="DIR", help="without it, tha
 parser.add_argument(
     "--footage", type=Path, metavar="DIR", help="keep the simulated footage here for next time"
 )
+parser.add_argument("--places", nargs="+", choices=ANOMALIES, default=list(ANOMALIES), help="for `alarms`")
 parser.add_argument("--frames", type=int, default=10_000, help="for `memory` (default: %(default)s)")
 parser.add_argument(
     "--video-frames", type=int, default=3_000, help="for `overlap`, at 10 fps (default: %(default)s)"
