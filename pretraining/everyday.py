@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="the folder for the stages")
     parser.add_argument("--cache", type=Path, required=True, help="a folder for 4 GB of decoded footage")
     parser.add_argument(
-        "--cycles", type=int, nargs="+", default=[16], help=f"stages of {STAGE_STEPS} steps in each"
+        "--cycles", type=int, nargs="+", default=[16, 48], help=f"stages of {STAGE_STEPS} steps in each"
     )
     args = parser.parse_args()
 
