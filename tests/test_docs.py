@@ -28,9 +28,12 @@ from tests.support.models import uncompiled
 
 SIZE = (32, 40)  # of all footage, since a model is compiled again for each frame size
 OUTSIDE = re.compile("|".join(["://", "--download", "tpu", "multi-worker", *pretrained.PUBLISHED]))
+# These compile the packaged models again and again, for commands that other tests also run.
+THOROUGH = ("depth.md", "export.md", "inside.md")
 
 
-def each_of(pages):
+def each_of(pages, thorough=()):
+    pages = [pytest.param(page, marks=[pytest.mark.thorough] * (page.name in thorough)) for page in pages]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
@@ -147,7 +150,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("folder", "shortened")
-@each_of([page for page in PAGES if any(not block.excuse for block in blocks(page))])
+@each_of([page for page in PAGES if any(not block.excuse for block in blocks(page))], THOROUGH)
 def test_the_blocks_of_a_page_run(page, precnet, pan, monkeypatch):
     runnable, variables = [block for block in blocks(page) if not block.excuse], {"__name__": "__main__"}
     code = "".join(block.code for block in runnable)

@@ -18,6 +18,10 @@ def accelerator_path(monkeypatch):
     monkeypatch.setenv("PRECNET_PATH", "accelerator")
 
 
+def thorough_for(names, *left_out_of_ci):
+    return [pytest.param(name, marks=[pytest.mark.thorough] * (name in left_out_of_ci)) for name in names]
+
+
 def narrow(name):
     """The smallest of each architecture that still has two levels, since compiling is most of the time."""
     preset, changes = TINY[name]
@@ -36,7 +40,7 @@ def fit(model, shapes, **options):
     return history["loss"][0], np.concatenate([each.ravel() for each in model.get_weights()])
 
 
-@pytest.mark.parametrize("name", QUICK_TO_COMPILE)
+@pytest.mark.parametrize("name", thorough_for(QUICK_TO_COMPILE, "single_lstm"))
 def test_a_short_batch_of_another_size_trains_as_it_does_without_xla(name):
     shapes, model = [(2, 3, 8, 12), (1, 4, 7, 5)], narrow(name)
     before = np.concatenate([each.ravel() for each in model.get_weights()])
@@ -48,7 +52,7 @@ def test_a_short_batch_of_another_size_trains_as_it_does_without_xla(name):
 
 
 @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
-@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize("name", thorough_for(TINY, "single_lstm", "prednet"))
 def test_mixed_precision_trains(name, policy):
     exact = narrow(name)
     before = np.concatenate([each.ravel() for each in exact.get_weights()])
@@ -67,6 +71,7 @@ def test_mixed_precision_trains(name, policy):
     assert np.isfinite(moved).all() and np.abs(moved).max() > 1e-3
 
 
+@pytest.mark.thorough
 def test_a_batch_of_open_size_on_the_cpus_own_path_under_xla(monkeypatch):
     monkeypatch.delenv("PRECNET_PATH")
     model, clips = narrow("motion"), stripes(1, 3, 8, 8)
