@@ -24,16 +24,16 @@ from precnet_keras.cli import main as cli
 from precnet_keras.data_utils import sinav
 from tests.support.footage import write_images, write_video
 from tests.support.manual import PAGES, ROOT, anchors, blocks, links
+from tests.support.marks import thorough_for
 from tests.support.models import uncompiled
 
 SIZE = (32, 40)  # of all footage, since a model is compiled again for each frame size
 OUTSIDE = re.compile("|".join(["://", "--download", "tpu", "multi-worker", *pretrained.PUBLISHED]))
 # These compile the packaged models again and again, for commands that other tests also run.
-THOROUGH = ("depth.md", "export.md", "inside.md")
+THOROUGH = [ROOT / "docs" / name for name in ("depth.md", "export.md", "inside.md")]
 
 
-def each_of(pages, thorough=()):
-    pages = [pytest.param(page, marks=[pytest.mark.thorough] * (page.name in thorough)) for page in pages]
+def each_of(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
@@ -150,7 +150,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("folder", "shortened")
-@each_of([page for page in PAGES if any(not block.excuse for block in blocks(page))], THOROUGH)
+@each_of(thorough_for([page for page in PAGES if any(not each.excuse for each in blocks(page))], *THOROUGH))
 def test_the_blocks_of_a_page_run(page, precnet, pan, monkeypatch):
     runnable, variables = [block for block in blocks(page) if not block.excuse], {"__name__": "__main__"}
     code = "".join(block.code for block in runnable)

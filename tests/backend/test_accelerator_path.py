@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import precnet_keras as pk
+from tests.support.marks import thorough_for
 from tests.support.models import TINY, dtype_policy, lively, stripes
 from tests.support.references import FILES, FOLDER, by_original_name, expected, fit_gradients
 
@@ -16,10 +17,6 @@ QUICK_TO_COMPILE = ["precnet", "single_lstm", "prednet", "preludenet"]
 @pytest.fixture(autouse=True)
 def accelerator_path(monkeypatch):
     monkeypatch.setenv("PRECNET_PATH", "accelerator")
-
-
-def thorough_for(names, *left_out_of_ci):
-    return [pytest.param(name, marks=[pytest.mark.thorough] * (name in left_out_of_ci)) for name in names]
 
 
 def narrow(name):
