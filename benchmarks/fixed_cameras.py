@@ -219,10 +219,8 @@ class Camera:
             movie.mux(stream.encode())
         path.with_suffix(".part").rename(path)
 
-    def stage(self, root: Path, normal_seconds: float, takes: int) -> Path:
-        """A folder with `normal/`, and for each kind of anomaly a folder of recordings and their labels."""
-        folder = root / f"{self.place}{self.number}"
-        self.film(self.normal(0, normal_seconds), folder / "normal" / "0.mp4")
+    def stage(self, folder: Path, takes: int) -> None:
+        """For each kind of anomaly, write a folder of recordings and their labels."""
         for kind in ANOMALIES[self.place]:
             rows: list[tuple[object, ...]] = [("recording", "first", "last")]
             for take in range(takes):
@@ -231,4 +229,3 @@ class Camera:
                 rows.append((f"{take}.mp4", shown[0], shown[-1]))
             with (folder / f"{kind}.csv").open("w", newline="") as file:
                 csv.writer(file).writerows(rows)
-        return folder

@@ -51,9 +51,11 @@ def model() -> Any:
 
 
 @functools.cache
-def learned(number: int) -> tuple[Path, pk.Normal]:
-    folder = Camera("road", number).stage(args.footage, NORMAL_SECONDS, TAKES)
-    return folder, pk.Normal.learn(folder / "normal", model())
+def learned(place: str, number: int) -> tuple[Camera, Path, pk.Normal]:
+    """A camera, the folder of its footage, and what is normal for it."""
+    camera, folder = Camera(place, number), args.footage / f"{place}{number}"
+    camera.film(camera.normal(0, NORMAL_SECONDS), folder / "normal" / "0.mp4")
+    return camera, folder, pk.Normal.learn(folder / "normal", model())
 
 
 def scratch() -> Path:
@@ -88,19 +90,18 @@ def walkway() -> None:
 
 
 def staged() -> None:
-    for number, kind in itertools.product(CAMERAS, ANOMALIES["road"]):
-        folder, normal = learned(number)
-        graded(f"Camera {number}, {kind}", folder / kind, normal, folder / f"{kind}.csv")
+    for number in CAMERAS:
+        camera, folder, normal = learned("road", number)
+        camera.stage(folder, TAKES)
+        for kind in ANOMALIES["road"]:
+            graded(f"Camera {number}, {kind}", folder / kind, normal, folder / f"{kind}.csv")
 
 
 def alarms() -> None:
     for place in args.places:
-        camera, out = Camera(place, CAMERAS[0]), scratch()
-        folder = args.footage / f"{place}{camera.number}"
-        camera.film(camera.normal(0, NORMAL_SECONDS), folder / "normal" / "0.mp4")
+        (camera, folder, normal), out = learned(place, CAMERAS[0]), scratch()
         for take in (1, 2):
             camera.film(camera.normal(take, 300), folder / "later" / f"{take}.mp4")
-        normal = pk.Normal.learn(folder / "normal", model())
         found = pk.surprise(folder / "later", out, model(), normal=normal)
         with (out / "surprise.csv").open() as file:
             scores = np.array([float(row["score"]) for row in csv.DictReader(file)])
