@@ -213,7 +213,7 @@ class Camera:
         path.parent.mkdir(parents=True, exist_ok=True)
         with av.open(str(path.with_suffix(".part")), "w", "mp4") as movie:
             stream = movie.add_stream("libx264", FPS, {"crf": "20", "preset": "veryfast"})
-            stream.height, stream.width = self._size
+            stream.codec_context.height, stream.codec_context.width = self._size
             for pixels in self.frames(world):
                 movie.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
             movie.mux(stream.encode())

@@ -16,8 +16,9 @@ def _decode(path: Path) -> np.ndarray:
     """The frames of a video, at 30 a second or fewer."""
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
-        shrink = min(1.0, _SHORT_SIDE / min(stream.height, stream.width))
-        size = {"height": round(shrink * stream.height), "width": round(shrink * stream.width)}
+        height, width = stream.codec_context.height, stream.codec_context.width
+        shrink = min(1.0, _SHORT_SIDE / min(height, width))
+        size = {"height": round(shrink * height), "width": round(shrink * width)}
         step = max(1, round(float(stream.average_rate or 30) / 30))
         frames = (frame for index, frame in enumerate(container.decode(stream)) if index % step == 0)
         return np.stack(

@@ -13,7 +13,7 @@ from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.readers.source import Source
 from precnet_keras.data_utils.readers.timing import evenly_spaced
-from precnet_keras.data_utils.readers.video import pixels_of
+from precnet_keras.data_utils.readers.video import open_container, pixels_of
 from precnet_keras.data_utils.transforms import check_shape
 from precnet_keras.data_utils.types import Frame
 
@@ -63,7 +63,7 @@ def decode_image(contents: bytes, name: object) -> np.ndarray:
         maximum = _stated_maximum(image)
         deep_png = image.format == "PNG" and image.tile and ";16" in str(image.tile[0][3])
         if image.mode in ("RGB", "RGBA") and (maximum or deep_png):  # Pillow would keep only 8 bits.
-            with av.open(io.BytesIO(contents), "r", f"{image.format}_pipe".lower()) as container:
+            with open_container(io.BytesIO(contents), f"{image.format}_pipe".lower()) as container:
                 pixels = pixels_of(next(container.decode(video=0)))
         else:
             ImageOps.exif_transpose(image, in_place=True)

@@ -110,7 +110,7 @@ def _connect(address: str) -> InputContainer:
     else:
         target = "fd:" if address == "-" else f"file:{address}"
         options = {"format_whitelist": ",".join(video.CONTAINERS), "protocol_whitelist": "fd,file"}
-    return av.open(target, "r", kind, container_options=options, timeout=timeout, metadata_errors="replace")
+    return video.open_container(target, kind, container_options=options, timeout=timeout)
 
 
 class _Decoded(NamedTuple):

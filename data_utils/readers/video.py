@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
+from packaging.version import Version
 
 from precnet_keras.data_utils.io.archives import Member
 from precnet_keras.data_utils.io.errors import InputError, UnclearInput
@@ -54,6 +56,8 @@ _JOIN_PACKETS = 3
 _SQUARE = 0.02
 """Pixels this nearly square are left alone: encoders state such shapes after rounding a size."""
 _HDR_CURVES = {16: "PQ", 18: "HLG"}
+# Cameras write tags in any encoding. PyAV 19, which needs Python 3.12, takes those without being asked to.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if Version(av.__version__).major < 19 else {}
 
 
 @dataclass(frozen=True)
@@ -118,12 +122,17 @@ def pixels_of(frame: av.VideoFrame) -> np.ndarray:
     return frame.to_ndarray(format="rgb48le" if _is_deep(frame) else "rgb24")
 
 
+def open_container(target: Any, kind: str | None = None, **options: Any) -> InputContainer:
+    """`av.open` for reading, whatever bytes the tags hold."""
+    return av.open(target, "r", kind, **options, **_ANY_TAGS)
+
+
 @contextmanager
 def _opened(file: Member) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     target = str(file.path.absolute()) if file.entry is None else io.BytesIO(file.read())
     try:
         options = {"format_whitelist": ",".join(CONTAINERS)}
-        container = av.open(target, "r", container_options=options, metadata_errors="replace")
+        container = open_container(target, container_options=options)
     except (PermissionError, FileNotFoundError):
         raise
     except av.FFmpegError as error:
@@ -214,7 +223,7 @@ def _survey(file: Member, whole: bool) -> tuple[list[_Stretch], float | None]:
         whole: Take it as one stretch.
     """
     with _opened(file) as (container, stream):
-        check_shape((stream.height or 1, stream.width or 1, 3), file)
+        check_shape((stream.codec_context.height or 1, stream.codec_context.width or 1, 3), file)
         joinable = container.format.name in _JOINABLE and not whole
         stretches, clock = [_Stretch(0, None)], _Clock()
         count, keys_in_a_row, end, ticks = 0, 0, 0.0, 0
@@ -273,7 +282,7 @@ def _check_end(
 
 def _decoded(file: Member, stretch: _Stretch) -> Iterator[av.VideoFrame]:
     with _opened(file) as (container, stream):
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         packets = (packet for packet in container.demux(stream) if packet.size)
         for packet in islice(packets, stretch.start, stretch.stop):
             yield from stream.decode(packet)

@@ -15,6 +15,7 @@ from PIL import Image
 
 from precnet_keras.data_utils.io.atomic import refuse_existing, staging
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.readers.video import open_container
 from precnet_keras.data_utils.readers.live import is_live
 from precnet_keras.data_utils.types import OUTPUT_MARKER, SOFTWARE
 
@@ -102,7 +103,7 @@ def _is_ours(path: Path) -> bool:
                 return stack.pages.first.software == SOFTWARE
         with path.open("rb") as file:
             if kind == ".mp4":
-                with av.open(file, "r", "mp4") as movie:
+                with open_container(file, "mp4") as movie:
                     return movie.metadata.get("comment") == SOFTWARE
             file.seek(-len(tag), os.SEEK_END)  # where a .npy, a .npz and a .onnx have it
             return file.read() == tag

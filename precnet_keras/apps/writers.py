@@ -87,7 +87,7 @@ def _movie(path: Path, fps: float) -> Iterator[Add]:
             frame = convert(image)
             frame.pts, frame.time_base = next(numbers), 1 / rate
             if frame.pts == 0:
-                stream.width, stream.height = frame.width, frame.height
+                stream.codec_context.width, stream.codec_context.height = frame.width, frame.height
             stream.container.mux(stream.encode(frame))
 
         yield add

@@ -35,7 +35,7 @@ def test_an_mp4_takes_odd_sides(tmp_path):
     write_movie(tmp_path / "a.mp4", images, 30000 / 1001)
     with av.open(str(tmp_path / "a.mp4")) as movie:
         stream = movie.streams.video[0]
-        assert (stream.format.name, float(stream.average_rate)) == ("yuv420p", 30000 / 1001)
+        assert (stream.codec_context.format.name, float(stream.average_rate)) == ("yuv420p", 30000 / 1001)
         read = np.array([frame.to_ndarray(format="rgb24") for frame in movie.decode(stream)], int)
     assert np.median(np.abs(read[:, :33, :21] - images)) <= 3
 

@@ -77,8 +77,9 @@ def write_images(folder, frames, pattern="frame{}.png"):
 def write_video(path, frames, rate=10, codec="ffv1", pixels="bgr0", given="rgb24", times=None, **options):
     """A video, lossless by default. `times` are in milliseconds."""
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate=rate)
-        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], pixels
+        stream = container.add_stream(
+            codec, rate, height=frames.shape[1], width=frames.shape[2], pix_fmt=pixels
+        )
         if times is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
         for index, array in enumerate(frames):

@@ -19,7 +19,7 @@ def transport_stream(frames, rate=30):
     buffer, ends = io.BytesIO(), [0]
     with av.open(buffer, "w", "mpegts", container_options={"flush_packets": "1"}) as container:
         stream = container.add_stream("libx264", rate, {"tune": "zerolatency", "qp": "0"})
-        stream.height, stream.width = frames.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
         for pixels in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
             ends.append(buffer.tell())

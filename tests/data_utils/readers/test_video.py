@@ -244,3 +244,17 @@ def test_sound_with_cover_art_is_no_video(precnet, tmp_path, out, name, codec):
     write_video(tmp_path / "film.mkv", numbered(3))
     found, told = recordings(tmp_path)
     assert list(found) == ["film.mkv"] and name in told
+
+
+def test_tags_need_not_be_utf_8(tmp_path):
+    with av.open(str(tmp_path / "a.mov"), "w") as tagged:
+        tagged.metadata["comment"] = "cafX noir"
+        stream = tagged.add_stream("png", 10, height=16, width=24, pix_fmt="rgb24")
+        for pixels in numbered(3):
+            tagged.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        tagged.mux(stream.encode())
+    contents = (tmp_path / "a.mov").read_bytes()
+    assert b"cafX noir" in contents
+    (tmp_path / "a.mov").write_bytes(contents.replace(b"cafX noir", b"caf\xe9 noir"))
+    [frames] = recordings(tmp_path / "a.mov")[0].values()
+    np.testing.assert_array_equal(frames, numbered(3))
