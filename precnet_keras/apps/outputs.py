@@ -15,8 +15,8 @@ from PIL import Image
 
 from precnet_keras.data_utils.io.atomic import refuse_existing, staging
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.data_utils.readers.video import open_container
 from precnet_keras.data_utils.readers.live import is_live
+from precnet_keras.data_utils.readers.video import open_container
 from precnet_keras.data_utils.types import OUTPUT_MARKER, SOFTWARE
 
 FOLDER = ""
