@@ -1,10 +1,7 @@
 """Models that each release saved, and what it computed from them."""
 
-import io
 import json
-import zipfile
 
-import h5py
 import keras
 import numpy as np
 import pytest
@@ -12,6 +9,7 @@ import pytest
 import precnet_keras as pk
 from tests.support.depth import shaded
 from tests.support.footage import SAMPLES
+from tests.support.models import weight_layout
 from tests.support.traffic import traffic
 from tests.support.training import weights
 
@@ -37,15 +35,10 @@ def test_a_saved_warp_model_predicts_and_forecasts_the_same():
 
 @pytest.mark.parametrize("preset", WEIGHT_PATHS)
 def test_weights_keep_their_paths_in_a_file_and_their_order_in_a_checkpoint(preset, tmp_path):
-    model, stored = pk.build_model(preset), []
+    model = pk.build_model(preset)
     if preset == "precnet_motion":  # These are the paths of the network that the name meant in 0.2.0.
         model = pk.PredictiveModel(pk.layers.PreCNetMotion((3, 8, 16), (8, 16, 24), return_sequences=True))
-    model.save(tmp_path / "model.keras")
-    with zipfile.ZipFile(tmp_path / "model.keras") as archive:
-        file = h5py.File(io.BytesIO(archive.read("model.weights.h5")))
-    file.visititems(lambda name, item: stored.append(name) if isinstance(item, h5py.Dataset) else None)
-    assert stored == WEIGHT_PATHS[preset]["file"]
-    assert ["/".join(each.path.split("/")[-2:]) for each in model.weights] == WEIGHT_PATHS[preset]["model"]
+    assert weight_layout(model, tmp_path) == WEIGHT_PATHS[preset]
 
 
 def test_a_saved_muon_goes_on_as_it_would_have():

@@ -39,6 +39,29 @@ def test_version_2_resumes_exactly(data, depth_data, tmp_path, name):
     np.testing.assert_allclose(variables(folder), RESUMED[name], atol=1e-4)
 
 
+def version_3(name, data, depth_data):
+    """The arguments of a stored run: Adam from a preset, Muon with frozen layers, and a blended head."""
+    return {
+        "preset": {"data": data, "preset": "precnet_tiny", "widths": (3, 4), "clip_length": 3},
+        "warp": {"data": data, "init": SAMPLES / "models/precnet_warp_v2.keras", "clip_length": 4},
+        "depth": {
+            "data": depth_data,
+            "init": SAMPLES / "models/preludenet_v1.keras",
+            "clip_length": 3,
+            "blend": 0.5,
+        },
+    }[name] | {"steps": 4, "steps_per_epoch": 2}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["preset", "warp", "depth"])
+def test_version_3_resumes_exactly(data, depth_data, tmp_path, name):
+    folder, lines = shutil.copytree(SAMPLES / f"run_v3_{name}", tmp_path / "run"), []
+    pk.train(**version_3(name, data, depth_data), out=folder, report=lines.append)
+    assert "Resuming from step 2 of 4." in lines
+    np.testing.assert_allclose(variables(folder), np.load(SAMPLES / "resumed_v3.npz")[name], atol=1e-4)
+
+
 @pytest.mark.parametrize(("version", "parameters"), [(1, 277_323), (2, 1_060_468)])
 def test_a_run_goes_on_with_the_preset_as_it_was(depth_data, tmp_path, version, parameters):
     shutil.copy(SAMPLES / f"settings/preludenet_tiny_v{version}.json", tmp_path / "settings.json")

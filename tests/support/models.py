@@ -1,9 +1,12 @@
 """Small models and clips."""
 
 import contextlib
+import io
 import os
+import zipfile
 from unittest import mock
 
+import h5py
 import keras
 import numpy as np
 
@@ -45,6 +48,15 @@ def stripes(count, length, height, width):
     """Colour clips that glide."""
     n, t, y, x, c = np.ogrid[:count, :length, :height, :width, :3]
     return np.uint8(127 + 60 * np.sin((x + t) / 2 + c + n) + 60 * np.cos((y - t / 2) / 2))
+
+
+def weight_layout(model, folder):
+    """The paths of the weights in a `.keras` file, and their order in the model, which a checkpoint has."""
+    model.save(folder / "model.keras")
+    with zipfile.ZipFile(folder / "model.keras") as archive:
+        file, stored = h5py.File(io.BytesIO(archive.read("model.weights.h5"))), []
+    file.visititems(lambda name, item: stored.append(name) if isinstance(item, h5py.Dataset) else None)
+    return {"file": stored, "model": ["/".join(each.path.split("/")[-2:]) for each in model.weights]}
 
 
 @contextlib.contextmanager

@@ -46,6 +46,14 @@ def test_format_version_1_still_opens():
         assert frames.read_extra("depth", 1, 3)[:, 0, 0].tolist() == [1000, 2000]
 
 
+def test_a_stored_set_with_missing_values_still_opens():
+    want = np.arange(120, dtype="f").reshape(6, 4, 5, 1) % 50 - 10
+    want[:, 0, 0] = want[2] = np.nan
+    with FrameSet(SAMPLES / "set_v1_missing" / "X_train.hkl") as frames:
+        assert (frames.format.units, frames.format.own_grid, frames.format.fps) == ("dBZ", True, 1 / 300)
+        np.testing.assert_allclose(frames.read(0, 6), (want + 9) / 48, rtol=1e-6)
+
+
 def test_plain_hickle_reads_what_we_write_and_namesakes_stay_apart(tmp_path):
     frames = noise(700, 6, 8, 3)
     parts = [("é", frames[:300]), ("é", frames[300:600]), ("empty", []), ("é (2)", frames[600:])]

@@ -1,0 +1,54 @@
+"""What each packaged model computed when it was released, and how its weights are laid out."""
+
+import json
+
+import numpy as np
+import pytest
+
+import precnet_keras as pk
+from precnet_keras.catalog import pretrained
+from tests.support.footage import SAMPLES
+from tests.support.models import weight_layout
+
+PINNED = SAMPLES / "packaged"
+UNITS = {
+    "precnet_motion": ["Ahat0", "uncertainty", "flowhat"],
+    "preludenet_motion": ["Ahat0", "depth", "motion", "scale"],
+    "preludenet_tiny": ["Ahat0", "depth"],
+}
+
+
+def outputs(name):
+    """On a simulated street whose fourth frame has a hole. Depth is pinned by its logarithm."""
+    model, clip = pk.load_model(name), np.load(PINNED / "street.npz")["frames"][None] / np.float32(255)
+    clip[:, 3, 20:26, 30:50] = np.nan
+    units = pk.probe(model, clip, UNITS.get(name, "Ahat0"))
+    units = {key: np.log(x[:, 2:]) if key == "depth" else x[:, 2:] for key, x in units.items()}
+    units["forecast"] = pk.forecast(model, clip, 3)
+    return {key: x[0, :, ::5, ::7] for key, x in units.items()}
+
+
+def large_forecast():
+    """Frames that `precnet_motion` sees at half their size."""
+    clip = np.load(PINNED / "street.npz")["frames"][:4, :, :64].repeat(6, 1).repeat(5, 2)
+    return pk.forecast(pk.load_model("precnet_motion"), clip[None], 2)[0, :, ::13, ::11]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", pretrained.PACKAGED)
+def test_it_computes_the_same(name):
+    got, want = outputs(name), np.load(PINNED / f"{name}.npz")
+    assert got.keys() == want.keys()
+    for key in want:
+        np.testing.assert_allclose(got[key], want[key], atol=1e-4, equal_nan=False, err_msg=key)
+
+
+@pytest.mark.slow
+def test_large_frames_are_forecast_the_same():
+    np.testing.assert_allclose(large_forecast(), np.load(PINNED / "precnet_motion_large.npy"), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", pretrained.PACKAGED)
+def test_its_weights_keep_their_paths_and_their_order(name, tmp_path):
+    want = json.loads((PINNED / "weight_paths.json").read_text())[name]
+    assert weight_layout(pk.load_model(name), tmp_path) == want
