@@ -101,7 +101,7 @@ class Cell(keras.layers.Layer):
 
     def convolutions(self) -> list[Convolution]:
         """Every `Convolution` that the cell holds, at any depth."""
-        return [layer for layer in _layers_in(self) if isinstance(layer, Convolution)]
+        return [layer for layer in layers_in(self) if isinstance(layer, Convolution)]
 
     def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> State:
         """The state before the first frame."""
@@ -159,18 +159,18 @@ class Cell(keras.layers.Layer):
 
     def build(self, input_shape: Any = None) -> None:
         """Keras's own layers make their weights when they are first called, so take one small step."""
-        if not all(layer.built for layer in _layers_in(self)):
+        if not all(layer.built for layer in layers_in(self)):
             side = 8 * self.coarsest
             state, _ = self.predict(self.initial_state(1, side, side))
             self.correct(state, ops.zeros((1, side, side, self.channels)))
 
 
-def _layers_in(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
+def layers_in(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
     """The layers among a layer's attributes, and among theirs, each once."""
     found = []
     for child in keras.tree.flatten([value for name, value in vars(layer).items() if name[0] != "_"]):
         if isinstance(child, keras.layers.Layer):
-            found += [child, *_layers_in(child)]
+            found += [child, *layers_in(child)]
     return list({id(each): each for each in found}.values())
 
 

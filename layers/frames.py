@@ -114,10 +114,22 @@ def to_unit_range(frames: Tensor) -> Tensor:
 
 
 def to_network_frames(clips: Tensor, channels: int) -> Tensor:
-    """Clips as float32 with a network's channels. A colour network takes grey as three equal channels."""
-    if clips.shape[-1] != channels and (clips.shape[-1], channels) != (1, 3):
+    """Clips as float32 with a network's channels. A colour network takes grey as three equal channels.
+
+    Once TensorFlow has seen both, it traces one step for either, in which the channels are not known.
+    """
+    given = clips.shape[-1]
+    if given not in (channels, None) and (given, channels) != (1, 3):
         raise InputError(
             f"Expected clips of (batch, time, height, width, {channels}). Received: {clips.shape}"
         )
     frames = to_unit_range(clips)
-    return frames if clips.shape[-1] == channels else ops.concatenate([frames] * 3, axis=-1)
+    return frames if given == channels else frames + ops.zeros((channels,), "float32")
+
+
+def with_channels_of(clips: Tensor, predicted: Tensor) -> Tensor:
+    """A colour network's prediction, as grey if the clips that it was given are grey."""
+    if clips.shape[-1] == predicted.shape[-1]:
+        return predicted
+    given, grey = ops.shape(clips)[-1], ops.mean(predicted, axis=-1, keepdims=True)
+    return grey if clips.shape[-1] == 1 else ops.where(given == 1, grey, predicted)[..., :given]

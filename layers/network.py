@@ -11,7 +11,7 @@ from keras import ops
 
 from precnet_keras.backend import compile_cache
 from precnet_keras.layers.activations import Tensor
-from precnet_keras.layers.cell import Cell
+from precnet_keras.layers.cell import Cell, layers_in
 from precnet_keras.layers.frames import guard, to_unit_range
 from precnet_keras.layers.resampling import cells_across
 from precnet_keras.layers.rollout import Readout, Rollout
@@ -53,6 +53,7 @@ class Network(keras.layers.Layer):
         recompute: Run each step again in the backward pass, which saves most of the memory of training.
         data_format: Only `channels_last`.
         cell: Another layer's cell, to share its weights.
+        frozen: The places in `weights` of those that are not trained, which is how a file keeps them so.
 
     Call arguments:
         clips: (batch, time, height, width, channels), as uint8 or as floats in [0, 1]. Any length and size.
@@ -77,6 +78,8 @@ class Network(keras.layers.Layer):
         recompute: bool = False,
         data_format: str | None = None,
         cell: Cell | None = None,
+        trainable: bool = True,
+        frozen: Sequence[int] = (),
         **kwargs: Any,
     ) -> None:
         compile_cache.start()
@@ -87,8 +90,9 @@ class Network(keras.layers.Layer):
             raise ValueError(f"`extrap_start_time` counts steps from 0. Received: {extrap_start_time}")
         self.cell = cell or cell_class(**architecture, name="cell", dtype=self.dtype_policy)
         self.cell.build()
-        if not kwargs.get("trainable", True):  # Keras passes it on to inner layers only when it is set later
+        if not trainable:  # Keras passes it on to inner layers only when it changes, after they are made.
             self.trainable = False
+        self._freeze(frozen)
         self._architecture = json.dumps(dict(architecture), default=_plain)
         self.output_mode = output_mode or ("error" if self.cell.error_units else "prediction")
         self.extrap_start_time = extrap_start_time
@@ -137,9 +141,11 @@ class Network(keras.layers.Layer):
         return self._shape(input_shape, self.output_mode)
 
     def get_config(self) -> dict[str, Any]:
+        frozen = [place for place, weight in enumerate(self.weights) if not weight.trainable]
         return {
             "name": self.name,
             "trainable": self.trainable,
+            **({"frozen": frozen} if frozen and self.trainable else {}),
             "dtype": keras.dtype_policies.serialize(self.dtype_policy),
             **self.architecture,
             "output_mode": self.output_mode,
@@ -176,13 +182,21 @@ class Network(keras.layers.Layer):
 
     def copy(self, **changes: Any) -> Self:
         """Another layer with a copy of the weights, frozen where these are, and changes to its settings."""
-        copy = type(self).from_config(self.get_config() | changes)
+        config = self.get_config() | changes
+        if "trainable" in changes:
+            config.pop("frozen", None)
+        copy = type(self).from_config(config)
         copy.set_weights(self.get_weights())
-        for ours, theirs in (
-            zip(copy.weights, self.weights, strict=True) if "trainable" not in changes else ()
-        ):
-            ours.trainable = theirs.trainable
         return copy
+
+    def _freeze(self, places: Sequence[int]) -> None:
+        """Freeze these weights, and every inner layer that has no others."""
+        weights = self.weights
+        for place in places:
+            weights[place].trainable = False
+        for layer in [self.cell, *layers_in(self.cell)] if places else ():
+            if layer.weights and not layer.trainable_weights:
+                layer.trainable = False
 
     def _readouts(self, mode: str) -> dict[str, Readout]:
         units = self.cell.units()

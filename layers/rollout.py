@@ -135,8 +135,9 @@ class Rollout:
             return frame, ops.cast(t >= extrap_start_time, "float32")  # remat takes no booleans
 
         like = {key: self._blank(key, batch, height, width) for key in self.readouts}
-        # The last frame is looked at only if a unit needs it.
-        steps = length if len(first) < len(like) else length - 1
+        # The last frame is looked at only if a unit needs it, or if the loop would be empty without it.
+        fewer = max(length - 1, 1) if isinstance(length, int) else ops.maximum(length - 1, 1)
+        steps = length if len(first) < len(like) else fewer
         _, kept = scan(lambda state, t: advance(kernels, state, *at(t)), state, steps, like)
         for key, value in first.items():
             kept[key] = ops.concatenate([value[None], kept[key][: length - 1]])

@@ -16,11 +16,15 @@ from precnet_keras.models.predictive import PredictiveModel
 class FeatureModel(keras.Model):
     """Clips in, units out. `feature_model` makes one."""
 
-    def __init__(self, network: Network, units: str | Sequence[str], **kwargs: Any) -> None:
+    def __init__(
+        self, network: Network, units: str | Sequence[str], trainable: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(**{"autocast": False} | kwargs)
         self.network, self.units = network, units if isinstance(units, str) else tuple(units)
         self.compute_output_spec(keras.KerasTensor((None,) * 5))  # which refuses an unknown unit
         self.build()
+        if not trainable:  # now, so that it reaches the network
+            self.trainable = False
 
     def build(self, input_shape: Any = None) -> None:
         """The network has its weights already."""
@@ -52,6 +56,4 @@ def feature_model(model: PredictiveModel, units: str | Sequence[str], trainable:
         units: A name from `list_units`, which gives a tensor, or a list of names, which gives a dict.
         trainable: False freezes it.
     """
-    features = FeatureModel(model.network.copy(), units, name="features")
-    features.trainable = trainable
-    return features
+    return FeatureModel(model.network.copy(trainable=trainable), units, trainable, name="features")

@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.layers.frames import OUT_OF_RANGE, Range, as_frames, check_frames
 
 
@@ -17,6 +18,20 @@ def clips_in(batch: Any) -> Any:
     while isinstance(batch, tuple | list) and len(batch):
         batch = batch[0]
     return batch["clips"] if isinstance(batch, Mapping) else batch
+
+
+def with_weights(x: Any, sample_weight: Any) -> dict[str, Any]:
+    """Clips, or a dict of them and their targets, with their sample weights.
+
+    Keras drops weights that come without `y`, and takes none by the frame for targets that are a dict.
+    """
+    example = dict(x) if isinstance(x, Mapping) else {"clips": clips_in(x)}
+    shape, weights = tuple(example["clips"].shape[:2]), np.asarray(sample_weight, "float32")
+    if weights.shape not in (shape[:1], (shape[0], 1), shape):
+        raise InputError(
+            f"`sample_weight` must be (batch,) or (batch, time), here {shape}. Received: {weights.shape}"
+        )
+    return example | {"sample_weight": weights}
 
 
 def checked(data: Any, accepted: Range) -> Any:

@@ -66,10 +66,15 @@ def miscalibration(actual: Tensor, predicted: Tensor, uncertainty: Tensor) -> Te
     return ops.mean(ops.where(is_measured(actual[..., :1]), surprise, 0.0), axis=(-3, -2, -1))
 
 
-def after_first_step(per_step: Tensor) -> Tensor:
+def weighted(per_step: Tensor, weights: Tensor | None) -> Tensor:
+    """(batch, time) values times their sample weights, which are (batch, time) or (batch, 1)."""
+    return per_step if weights is None else per_step * weights
+
+
+def after_first_step(per_step: Tensor, weights: Tensor | None = None) -> Tensor:
     """The mean over time of (batch, time) values. The first step, predicted from nothing, weighs zero."""
     steps = ops.maximum(ops.cast(ops.shape(per_step)[1], "float32") - 1, 1.0)
-    return ops.sum(per_step[:, 1:], axis=1) / steps
+    return ops.sum(weighted(per_step, weights)[:, 1:], axis=1) / steps
 
 
 def revived(predicted: Tensor, drive: Tensor, actual: Tensor, pixel_max: float) -> Tensor:
@@ -93,6 +98,22 @@ class MissingLoss:
             f"This model was trained with the loss function {self.name}, which a file cannot hold. Give the "
             "loss again: as --loss, as `loss` in pk.train, or by `model.variant(pixel_loss=...)`."
         )
+
+
+def _by_function(loss: Callable[..., Tensor], actual: Tensor, predicted: Tensor, weights: Tensor) -> Tensor:
+    """Each clip's loss by a user's function, which may have reduced any of the axes already."""
+    pair, zeros = (actual[:, 1:], predicted[:, 1:]), ops.zeros_like(actual[:, :, 0, 0, 0])
+    if weights is not None and isinstance(loss, keras.losses.Loss):
+        each = (weights + zeros)[:, 1:]
+        values = loss(*pair, sample_weight=each[(..., *[None] * (loss.call(*pair).ndim - 2))])
+    else:
+        values = loss(*pair)
+        if weights is not None:
+            if values.ndim < (1 if weights.shape[1] == 1 else 2):
+                raise InputError("Sample weights need a loss function that returns a value for each of them.")
+            values = ops.mean(values, axis=tuple(range(2, values.ndim))) if values.ndim > 2 else values
+            values = values * (weights[:, 0] if values.ndim == 1 else (weights + zeros)[:, 1:])
+    return zeros[:, 0] + (ops.mean(values, axis=tuple(range(1, values.ndim))) if values.ndim > 1 else values)
 
 
 def serialize(loss: PixelLoss) -> str | dict[str, str]:
@@ -161,43 +182,42 @@ class PredictionLoss(keras.layers.Layer):
         }
         return [mode for mode, needed in (wanted | {"uncertainty": self.calibrate}).items() if needed]
 
-    def per_clip(self, frames: Tensor, outputs: dict[str, Tensor]) -> Tensor:
-        """The loss of each clip, as (batch,)."""
+    def per_clip(self, frames: Tensor, outputs: dict[str, Tensor], weights: Tensor | None = None) -> Tensor:
+        """The loss of each clip, as (batch,), with any sample weights."""
         predicted = outputs[self.fitted]
         if self.revive:
             predicted = revived(predicted, outputs["Z0"], frames, self.pixel_max)
         share = ops.mean(ops.cast(is_measured(frames), "float32"), axis=_PIXELS)
-        loss = self._of_pixels(*without_missing(frames, predicted), share)
+        loss = self._of_pixels(*without_missing(frames, predicted), share, weights)
         loss *= self.level_weights[0] / ops.maximum(after_first_step(share), _FLOOR)
         for level, weight in enumerate(self.level_weights[1:], start=1):
             if weight:
-                loss += weight * after_first_step(outputs["error"][..., level])
+                loss += weight * after_first_step(outputs["error"][..., level], weights)
         if self.calibrate:
-            off = after_first_step(miscalibration(frames, predicted, outputs["uncertainty"]))
+            off = after_first_step(miscalibration(frames, predicted, outputs["uncertainty"]), weights)
+            off /= ops.maximum(after_first_step(ops.ones_like(share), weights), _FLOOR)  # `loss` has them too
             loss += _CALIBRATION * ops.stop_gradient(loss) * (off - ops.stop_gradient(off))
         return loss
 
-    def _of_pixels(self, actual: Tensor, predicted: Tensor, share: Tensor) -> Tensor:
+    def _of_pixels(self, actual: Tensor, predicted: Tensor, share: Tensor, weights: Tensor | None) -> Tensor:
         if callable(self.pixel_loss):
-            values = self.pixel_loss(actual[:, 1:], predicted[:, 1:])
-            mean = ops.mean(values, axis=tuple(range(1, values.ndim))) if values.ndim > 1 else values
-            return mean + ops.zeros_like(actual[:, 0, 0, 0, 0])
+            return _by_function(self.pixel_loss, actual, predicted, weights)
         if self.pixel_loss in ("rmse", "rmse_ssim"):
-            per_frame = rmse if self.pixel_loss == "rmse" else rmse_ssim
-            return after_first_step(per_frame(actual, predicted, share))
-        if self.pixel_loss == "l2":
-            return after_first_step(ops.mean(ops.square(predicted - actual), axis=_PIXELS))
-        # The papers' mean error unit, which under ReLU is half the mean absolute error.
-        error = split_error(predicted, actual, activation_named(self.error_activation))
-        return after_first_step(ops.mean(error, axis=_PIXELS))
+            per_step = (rmse if self.pixel_loss == "rmse" else rmse_ssim)(actual, predicted, share)
+        elif self.pixel_loss == "l2":
+            per_step = ops.mean(ops.square(predicted - actual), axis=_PIXELS)
+        else:  # The papers' mean error unit, which under ReLU is half the mean absolute error.
+            error = split_error(predicted, actual, activation_named(self.error_activation))
+            per_step = ops.mean(error, axis=_PIXELS)
+        return after_first_step(per_step, weights)
 
     def call(
-        self, clips: Tensor, outputs: dict[str, Tensor], extra: Tensor = 0.0, weight: Tensor = 1.0
+        self, clips: Tensor, outputs: dict[str, Tensor], extra: Tensor = 0.0, weights: Tensor | None = None
     ) -> Tensor:
-        """`extra` is added to each clip's loss, and `weight` then scales it."""
+        """`extra` is added to each clip's loss."""
         if self.carried and isinstance(self.pixel_loss, MissingLoss):
             return outputs["prediction"]
-        loss = weight * (self.per_clip(to_unit_range(clips), outputs) + extra)
+        loss = self.per_clip(to_unit_range(clips), outputs, weights) + extra
         if not self.carried:
             return loss[:, None]
         self.add_loss(ops.mean(loss))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -27,15 +28,17 @@ from precnet_keras.layers.frames import (
     is_measured,
     to_network_frames,
     to_unit_range,
+    with_channels_of,
     without_missing,
 )
 from precnet_keras.layers.network import Network
 from precnet_keras.models import losses
 from precnet_keras.models.heads import Head, default_heads
-from precnet_keras.models.inputs import checked, clips_in
+from precnet_keras.models.inputs import checked, clips_in, with_weights
 
 FORMAT_VERSION = 2
 
+_DATA = ("x", "validation_data")
 _BLACK = (
     "This model returns frames and carries its own loss, so these targets would train it towards black. "
     'Compile it without `loss`, or build it with output_mode="error" to use loss="mae" with zero targets.'
@@ -43,18 +46,34 @@ _BLACK = (
 
 
 def _checking(method: Callable[..., Any]) -> Callable[..., Any]:
-    """A method of `keras.Model` that first checks the frames in `x`."""
+    """A method of `keras.Model` that first checks the frames that it is given, and joins their weights on."""
+    signature = inspect.signature(method)
 
     @functools.wraps(method)
-    def checking(self: "PredictiveModel", x: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def checking(self: "PredictiveModel", *args: Any, **kwargs: Any) -> Any:
+        call = signature.bind(self, *args, **kwargs)
+        given = call.arguments
+        if isinstance(data := given.get("validation_data"), tuple | list) and len(data) == 3:
+            given["validation_data"] = data if data[2] is None else (with_weights(data[0], data[2]), data[1])
+        if given.get("sample_weight") is not None and hasattr(clips_in(given.get("x")), "shape"):
+            given["x"] = with_weights(given["x"], given.pop("sample_weight"))
+        given |= {key: checked(given[key], self.accepted_range) for key in given.keys() & _DATA}
         try:
-            return method(self, checked(x, self.accepted_range), *args, **kwargs)
+            return method(*call.args, **call.kwargs)
         except Exception:
             if keras.backend.backend() == "jax":  # Keras takes the weights out of the model while it runs.
                 self.jax_state_sync()
             raise
 
     return checking
+
+
+def _weights_in(example: Mapping[str, Tensor]) -> Tensor | None:
+    """Its sample weights, as (batch, time) or (batch, 1)."""
+    if "sample_weight" not in example:
+        return None
+    weights = ops.cast(example["sample_weight"], "float32")
+    return weights[:, None] if weights.ndim == 1 else weights
 
 
 @keras.saving.register_keras_serializable(package="precnet_keras")
@@ -97,6 +116,7 @@ class PredictiveModel(keras.Model):
         heads: Sequence[Head] | None = None,
         static: bool = False,
         still_steps: int = 10,
+        trainable: bool = True,
         **kwargs: Any,
     ) -> None:
         cell, units = network.cell, network.cell.units()
@@ -143,6 +163,8 @@ class PredictiveModel(keras.Model):
         clips = keras.Input((None, None, None, cell.channels), dtype="float32", name="clips")
         outputs = loss(clips, network(clips, output_mode=loss.modes, extrap_start_time=extrap_start_time))
         super().__init__(inputs=clips, outputs=outputs, name=name, **kwargs)
+        if not trainable:
+            self.trainable = False
         self.dtype_policy = network.dtype_policy  # under float16, `compile` then scales the loss
         self.input_spec = keras.InputSpec(ndim=5, name="clips")
         self.level_weights, self.pixel_loss, self.revive = tuple(weights), loss.pixel_loss, revive
@@ -215,14 +237,8 @@ class PredictiveModel(keras.Model):
         # Not through the functional graph, which casts its input before any layer can see that it was uint8.
         example = inputs if isinstance(inputs, Mapping) else {"clips": clips_in(inputs)}
         frames, outputs, head_losses = self.run(example, bool(training))
-        weight = (
-            ops.reshape(ops.cast(example["sample_weight"], "float32"), (-1,))
-            if "sample_weight" in example
-            else 1.0
-        )
-        result = self.loss_layer(frames, outputs, extra=head_losses, weight=weight)
-        grey = example["clips"].shape[-1] != frames.shape[-1] and self.output_mode == "prediction"
-        return ops.mean(result, axis=-1, keepdims=True) if grey else result
+        result = self.loss_layer(frames, outputs, extra=head_losses, weights=_weights_in(example))
+        return with_channels_of(example["clips"], result) if self.output_mode == "prediction" else result
 
     def run(
         self, example: Mapping[str, Tensor], training: bool = False
@@ -240,6 +256,7 @@ class PredictiveModel(keras.Model):
         total, filled = 0.0, ops.where(is_measured(frames), frames, 0.0)
         for head in heads:
             per_step = head.loss(outputs[head.unit], ops.convert_to_tensor(example[head.unit]), filled)
+            per_step = losses.weighted(per_step, _weights_in(example))
             sees_first = cell.units()[head.unit].sees_frame
             total += head.weight * (
                 ops.mean(per_step, axis=1) if sees_first else losses.after_first_step(per_step)
@@ -297,9 +314,15 @@ class PredictiveModel(keras.Model):
                 )
             example |= y if isinstance(y, Mapping) else dict.fromkeys(self.heads, y)
             y = None
-        if sample_weight is not None and self.output_mode == "prediction":
+        if sample_weight is not None:
             example["sample_weight"] = sample_weight
-        return self.as_learned(example), y, sample_weight
+        weights = _weights_in(example)
+        if weights is not None and self.output_mode == "prediction":  # for a compiled loss or metric
+            return self.as_learned(example), y, weights[:, :, None, None]
+        if weights is not None and weights.shape[1] == 1:  # Keras weighs the error of each clip itself.
+            del example["sample_weight"]
+            return self.as_learned(example), y, weights
+        return self.as_learned(example), y, None
 
     # Keras's training and prediction, on the plan that suits this machine
 
@@ -325,9 +348,7 @@ class PredictiveModel(keras.Model):
             raise ValueError(_BLACK)
         if isinstance(frames := getattr(x, "frames", None), FrameSet):
             self.remember(frames, frames.recordings)
-        if "validation_data" in kwargs:
-            kwargs["validation_data"] = checked(kwargs["validation_data"], self.accepted_range)
-        return super().fit(checked(x, self.accepted_range), y, *args, **kwargs)
+        return _checking(keras.Model.fit)(self, x, y, *args, **kwargs)
 
     @_checking
     def predict(
@@ -434,7 +455,8 @@ class PredictiveModel(keras.Model):
             *("network", "level_weights", "output_mode", "extrap_start_time", "revive", "frame_format"),
             *("trained_on", "name", "pixel_loss", "static", "still_steps"),
         )
-        return {name: getattr(self, name) for name in names} | {"heads": list(self.heads.values())}
+        frozen = {} if self.trainable else {"trainable": False}
+        return {name: getattr(self, name) for name in names} | {"heads": list(self.heads.values())} | frozen
 
 
 # The name under which format 1 stored a model that has depth.

@@ -224,6 +224,8 @@ def make_model(request: Request, recipe: Recipe, channels: int, **architecture: 
     for convolution in network.cell.convolutions():
         if request.fine_tunes and recipe.keep and convolution.name.startswith(recipe.keep):
             convolution.trainable = False
+    if not network.trainable_weights:
+        raise InputError(f"Every weight of {name} is frozen. Set its `trainable` to True to train it.")
     changes["pixel_loss"] = changes.pop("loss", start.pixel_loss)
     arguments: dict[str, Any] = start.arguments() | {
         "network": network,

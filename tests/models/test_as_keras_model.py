@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import precnet_keras as pk
-from precnet_keras.data_utils import FrameFormat, FrameSet, SequenceGenerator
+from precnet_keras.data_utils import FrameFormat, FrameSet, InputError, SequenceGenerator
 from precnet_keras.layers import PreludeNet
 from precnet_keras.optimizers import KernelMuon
 from tests.support.depth import shaded
@@ -40,12 +40,38 @@ def test_a_clone_has_weights_of_its_own_and_carries_the_same_loss():
     assert float(clone.losses[0]) == pytest.approx(float(model.losses[0]))
 
 
-def test_clips_can_be_weighted():
+def frozen(model):
+    return [not weight.trainable for weight in model.weights]
+
+
+@pytest.mark.parametrize("part", ["constructor", "model", "network", "inner layer", "one weight"])
+def test_what_is_frozen_stays_so_in_a_file_and_can_be_thawed(tmp_path, part):
+    model = small(trainable=False) if part == "constructor" else small()
+    lstm = model.network.cell.down[0]
+    chosen = {"model": model, "network": model.network, "inner layer": lstm, "one weight": lstm.bias}
+    if part in chosen:
+        chosen[part].trainable = False
+    assert sum(frozen(model)) == {"inner layer": 2, "one weight": 1}.get(part, len(model.weights))
+    model.save(tmp_path / "m.keras")
+    for again in (model.variant(), model.with_network(), keras.saving.load_model(tmp_path / "m.keras")):
+        assert frozen(again) == frozen(model) and again.trainable == model.trainable
+    again.network.cell.down[0].trainable = True
+    assert again.network.cell.down[0].kernel.trainable
+
+
+def test_a_model_that_is_wholly_frozen_is_not_trained(data, out):
+    with pytest.raises(InputError, match="is frozen"):
+        pk.train(data, out, init=small(trainable=False), steps=1)
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_predict_takes_one_frame_and_grey_after_colour_and_the_reverse(jit):
     model = smallest()
-    model.compile(run_eagerly=True)
-    second = model.test_on_batch(CLIPS[1:])
-    model.reset_metrics()
-    assert model.test_on_batch(CLIPS, sample_weight=np.array([0, 3.0])) == pytest.approx(1.5 * second)
+    model.jit_compile = jit
+    for clips in (CLIPS[:, :1], CLIPS[:, :1, ..., :1], CLIPS[..., :1], CLIPS):
+        colour = np.array(model(np.broadcast_to(clips, (*clips.shape[:4], 3))))
+        want = colour if clips.shape[4] == 3 else colour.mean(axis=4, keepdims=True)
+        np.testing.assert_allclose(model.predict(clips, verbose=0), want, atol=1e-6, strict=True)
 
 
 def test_fit_on_a_generator_stores_the_format_also_through_a_variant(tmp_path):

@@ -31,3 +31,4 @@ def test_a_classifier_on_it_trains_frozen_or_end_to_end_and_reloads(tmp_path, tr
     classifier.save(tmp_path / "m.keras")
     loaded = keras.saving.load_model(tmp_path / "m.keras")
     np.testing.assert_array_equal(loaded(CLIPS), classifier(CLIPS))
+    assert len(loaded.trainable_weights) == (len(loaded.weights) if trainable else 2)
