@@ -16,6 +16,8 @@ from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.io.progress import waiting
 from precnet_keras.data_utils.types import SOFTWARE, FrameFormat
+from precnet_keras.data_utils.wording import counted
+from precnet_keras.layers.frames import to_network_frames, with_channels_of
 from precnet_keras.layers.rollout import Readout, Rollout
 from precnet_keras.models.predictive import PredictiveModel
 
@@ -27,16 +29,18 @@ def export(
     path: str | os.PathLike[str],
     size: tuple[int, int] | None = None,
     *,
+    channels: int | None = None,
     overwrite: bool = True,
 ) -> None:
     """Write ONNX if `path` ends in `.onnx`, or else a SavedModel folder.
 
     The inputs are `frame`, float32 in [0, 1] of (1, height, width, channels), and the state. The outputs are
     `prediction`, of the next frame; the unit of each head, such as `depth`; and `next_<name>` for each input
-    of the state. A stream starts from zeros.
+    of the state. A stream starts from zeros. It computes in float32, whatever the model's precision.
 
     Args:
         size: (height, width). By default, the size that the model was trained on.
+        channels: 1 makes a colour model take and give grey frames.
         overwrite: Replace an earlier export. Anything else at `path` is always refused.
     """
     onnx, cell = kind_of(Path(path)) == ".onnx", model.network.cell
@@ -50,15 +54,21 @@ def export(
     height, width = size or (frame_format.height, frame_format.width)
     if min(height, width) < 1:
         raise InputError(f"A frame must be at least 1x1, but got {height}x{width}.")
+    channels = channels or cell.channels
+    if channels != cell.channels and (channels, cell.channels) != (1, 3):
+        raise InputError(f"{model.name} takes {counted(cell.channels, 'channel')}, and not {channels}.")
+    if model.network.compute_dtype != "float32":  # ONNX has few operations for the short types.
+        model = model.with_network(dtype="float32")
     needed = _COPIES_OF_UNITS * 4.0 * height * width * cell.floats_per_pixel
     require_memory(needed, f"Exporting at {height}x{width}", "Choose a smaller --size.")
-    metadata = json.dumps(dataclasses.asdict(frame_format) | {"height": height, "width": width})
+    exported = dataclasses.replace(frame_format, height=height, width=width, channels=channels)
     kinds = [".onnx", ".savedmodel", ".tf", FOLDER]
     with new_outputs([Path(path)], kinds, overwrite=overwrite) as [draft], waiting("Exporting"):
-        (_write_onnx if onnx else _write_saved_model)(_one_step(model, height, width), draft, metadata)
+        step, metadata = _one_step(model, height, width, channels), json.dumps(dataclasses.asdict(exported))
+        (_write_onnx if onnx else _write_saved_model)(step, draft, metadata)
 
 
-def _one_step(model: PredictiveModel, height: int, width: int) -> Any:
+def _one_step(model: PredictiveModel, height: int, width: int, channels: int) -> Any:
     import tensorflow as tf
 
     cell = model.network.cell
@@ -81,15 +91,16 @@ def _one_step(model: PredictiveModel, height: int, width: int) -> Any:
             state, after = rollout.step(kernels, state, frame)
         return {unit: (after if units[unit].sees_frame else before)[unit] for unit in heads}
 
-    def step(frame: Any, *given: Any) -> dict[str, Any]:
-        kernels = tree.map_structure(constant, weights)
+    def step(shown: Any, *given: Any) -> dict[str, Any]:
+        kernels, frame = tree.map_structure(constant, weights), to_network_frames(shown, cell.channels)
         parts = [x + origin if origin.any() else x for x, origin in zip(given, origins.values(), strict=True)]
         state, results = rollout.step(kernels, tree.pack_sequence_as(first, parts), frame)
+        results["prediction"] = with_channels_of(shown, results["prediction"])
         for (name, origin), x in zip(origins.items(), tree.flatten(state), strict=True):
             results[f"next_{name}"] = x - origin if origin.any() else x
         return results | afresh(kernels, frame) if model.static else results
 
-    shapes = {"frame": (1, height, width, cell.channels)}
+    shapes = {"frame": (1, height, width, channels)}
     shapes |= {name: origin.shape for name, origin in origins.items()}
     signature = [tf.TensorSpec(shape, name=name) for name, shape in shapes.items()]
     return tf.function(step, input_signature=signature, autograph=False)

@@ -9,7 +9,7 @@ import precnet_keras as pk
 from precnet_keras.data_utils import InputError
 from precnet_keras.layers import PreCNetCell
 from tests.support.depth import shaded, street
-from tests.support.models import TINY, lively, small
+from tests.support.models import TINY, dtype_policy, lively, small
 from tests.support.scoring import RGB
 
 tf = pytest.importorskip("tensorflow")
@@ -24,32 +24,30 @@ def stream(step, shapes, frames):
         yield outputs
 
 
+def onnx_stream(path, frames):
+    session = onnxruntime.InferenceSession(path)
+    names, shapes = [x.name for x in session.get_outputs()], {x.name: x.shape for x in session.get_inputs()}
+    return stream(lambda feed: dict(zip(names, session.run(names, feed), strict=True)), shapes, frames)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", TINY)
 def test_exports_match_keras_over_twenty_frames(name, motion, pan, tmp_path):
     model = motion if name == "motion" else lively(TINY[name][0], **TINY[name][1])
     frames = pan(21)[:, 20:50, 20:58] / np.float32(255)
+    frames[5, 3, 4], frames[9] = np.nan, np.nan
     units = ["prediction"] + ["depth"] * (name == "preludenet")
     want = model.network(frames[None], output_mode=units)
     for target in ("step.onnx", "saved"):
         pk.export(model, tmp_path / target, size=(30, 38))
 
-    session = onnxruntime.InferenceSession(tmp_path / "step.onnx")
-    names = [each.name for each in session.get_outputs()]
     loaded = tf.saved_model.load(tmp_path / "saved")
     signature = loaded.signatures["serving_default"]
-    runners = [
-        (
-            lambda feed: dict(zip(names, session.run(names, feed), strict=True)),
-            {each.name: each.shape for each in session.get_inputs()},
-        ),
-        (
-            lambda feed: signature(**feed),
-            {key: spec.shape for key, spec in signature.structured_input_signature[1].items()},
-        ),
-    ]
-    for step, shapes in runners:
-        for t, outputs in enumerate(stream(step, shapes, frames[:20])):
+    shapes = {key: spec.shape for key, spec in signature.structured_input_signature[1].items()}
+    saved = stream(lambda feed: signature(**feed), shapes, frames[:20])
+    assert np.isfinite(want["prediction"]).all()
+    for steps in (onnx_stream(tmp_path / "step.onnx", frames[:20]), saved):
+        for t, outputs in enumerate(steps):
             np.testing.assert_allclose(outputs["prediction"], want["prediction"][:, t + 1], atol=1e-4)
             if "depth" in want:  # delayed, so it belongs to the frame just given
                 np.testing.assert_allclose(outputs["depth"], want["depth"][:, t], atol=1e-4)
@@ -60,11 +58,7 @@ def test_exports_match_keras_over_twenty_frames(name, motion, pan, tmp_path):
 def test_a_static_model_exports_the_depth_of_its_stream(kind, request, tmp_path):
     model, frames = request.getfixturevalue(kind).variant(static=True, still_steps=2), shaded(3)[0]
     pk.export(model, tmp_path / "step.onnx", size=(8, 12))
-    session = onnxruntime.InferenceSession(tmp_path / "step.onnx")
-    names, shapes = [x.name for x in session.get_outputs()], {x.name: x.shape for x in session.get_inputs()}
-    steps = stream(
-        lambda feed: dict(zip(names, session.run(names, feed), strict=True)), shapes, frames / np.float32(255)
-    )
+    steps = onnx_stream(tmp_path / "step.onnx", frames / np.float32(255))
     depth = [outputs["depth"][0, ..., 0] for outputs in steps]
     np.testing.assert_allclose(depth, pk.estimate_depth(model, frames[None])[0], rtol=1e-4)
 
@@ -74,15 +68,25 @@ def test_a_static_model_exports_the_depth_of_its_stream(kind, request, tmp_path)
 def test_exported_parallax_gives_the_depth_and_the_motion_of_its_stream(tmp_path):
     model, frames = pk.load_model("preludenet_motion"), street(1, speed=(24, 30))[0] / np.float32(255)
     pk.export(model, tmp_path / "step.onnx", size=frames.shape[1:3])
-    session = onnxruntime.InferenceSession(tmp_path / "step.onnx")
-    names, shapes = [x.name for x in session.get_outputs()], {x.name: x.shape for x in session.get_inputs()}
-    ours = pk.DepthStream(model, steps=len(frames))
-    steps = stream(lambda feed: dict(zip(names, session.run(names, feed), strict=True)), shapes, frames)
+    ours, steps = pk.DepthStream(model, steps=len(frames)), onnx_stream(tmp_path / "step.onnx", frames)
     for outputs, want in zip(steps, map(ours.step, frames), strict=True):
         assert np.abs(outputs["depth"][0] / want["depth"] - 1).mean() < 0.01
         for name in ("motion", "scale"):
             np.testing.assert_allclose(outputs[name][0], want[name], atol=0.01)
     assert ours.scale_known
+
+
+@pytest.mark.slow
+def test_a_colour_model_of_short_floats_exports_for_grey_frames_in_float32(pan, tmp_path):
+    frames, exact = pan(3)[:, :6, :8, :1] / np.float32(255), small()
+    with dtype_policy("mixed_bfloat16"):
+        pk.export(small(), tmp_path / "step.onnx", size=(6, 8), channels=1)
+    *_, last = onnx_stream(tmp_path / "step.onnx", frames[:2])
+    np.testing.assert_allclose(
+        last["prediction"], np.array(exact(frames[None]))[:, 2], atol=1e-5, strict=True
+    )
+    with pytest.raises(InputError, match="takes 3 channels, and not 2"):
+        pk.export(exact, tmp_path / "other.onnx", channels=2)
 
 
 @pytest.mark.slow

@@ -1,5 +1,8 @@
 """What a GPU runs, which is direct convolutions under XLA, on a CPU."""
 
+import subprocess
+import sys
+
 import keras
 import numpy as np
 import pytest
@@ -79,6 +82,20 @@ def test_a_batch_of_open_size_on_the_cpus_own_path_under_xla(monkeypatch):
     batches = ((each,) for each in (clips, stripes(2, 4, 7, 5)))
     history = model.fit(batches, steps_per_epoch=1, shuffle=False, verbose=0).history
     assert history["loss"][0] == pytest.approx(want, rel=1e-4)
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="it is a switch of TensorFlow's")
+def test_it_trains_with_deterministic_operations():
+    """In a process of its own, since the switch has no public way back."""
+    script = """
+import numpy as np, tensorflow as tf, precnet_keras as pk
+tf.keras.utils.set_random_seed(0)
+tf.config.experimental.enable_op_determinism()
+model = pk.build_model("precnet", widths=(2, 2))
+model.compile("sgd")
+assert model.jit_compile and np.isfinite(model.train_on_batch(np.ones((1, 3, 4, 4, 3))))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_the_authors_numbers():

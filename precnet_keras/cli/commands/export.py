@@ -11,6 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a file, a run folder or a pretrained name")
     add("--out", required=True, type=Path, help="a .onnx file, or else a folder for a SavedModel")
     add("--size", type=options.size, metavar="HxW", help="of the frames (default: the model's)")
+    add("--channels", type=int, metavar="N", help="1 makes a colour model take and give grey frames")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -18,5 +19,5 @@ def run(args: argparse.Namespace) -> None:
     from precnet_keras.apps.exporting import export
     from precnet_keras.checkpoints import load_model
 
-    export(load_model(args.model), args.out, args.size, overwrite=False)
+    export(load_model(args.model), args.out, args.size, channels=args.channels, overwrite=False)
     print(f"Wrote {args.out}.")
