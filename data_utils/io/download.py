@@ -15,7 +15,10 @@ _TIMEOUT_SECONDS = 60
 
 def cache_folder() -> Path:
     """Where downloads are kept: `$PRECNET_CACHE`, or else `~/.cache/precnet-keras`."""
-    return Path(os.environ.get("PRECNET_CACHE") or Path.home() / ".cache" / "precnet-keras")
+    try:
+        return Path(os.environ.get("PRECNET_CACHE") or Path.home() / ".cache" / "precnet-keras")
+    except RuntimeError as error:
+        raise InputError("There is no home folder for downloads. Set PRECNET_CACHE to a folder.") from error
 
 
 def fetch(url: str, destination: str | os.PathLike[str], *, resume: bool = True) -> Path:

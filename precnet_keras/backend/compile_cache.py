@@ -2,7 +2,7 @@
 
 XLA stops at an entry that it cannot read or write. So each process gives it a temporary folder of its own,
 with links to the entries that are known to be whole, and stores the new ones as it exits. An entry's name
-holds the size and the time that it was stored with, which any later change to it upsets.
+holds a checksum of what was stored, and one that no longer matches is dropped.
 """
 
 import atexit
@@ -14,6 +14,7 @@ import os
 import shutil
 import stat
 import tempfile
+import zlib
 from pathlib import Path
 
 import keras
@@ -41,7 +42,7 @@ def start() -> None:
         raise InputError(f"{_LIMIT} must be a whole number of megabytes, but is {limit!r}.")
     on_jax = keras.backend.backend() == "jax"
     if int(limit) and os.name == "posix" and (_jax_has_none() if on_jax else _tensorflow_has_none()):
-        with contextlib.suppress(OSError):  # Without a cache, everything is only slower.
+        with contextlib.suppress(OSError, InputError):  # Without a cache, everything is only slower.
             working = _open(cache_folder().absolute() / "compiled", int(limit) * 10**6)
             (_tell_jax if on_jax else _tell_tensorflow)(working)
 
@@ -57,7 +58,7 @@ def _open(store: Path, limit: int) -> Path:
     for entry in store.glob(f"{key}.*.*"):
         _, seal, name = entry.name.split(".", 2)
         with contextlib.suppress(OSError):  # Two processes may have stored the same program.
-            if seal == _seal(entry):
+            if seal == _seal(entry.read_bytes()):
                 (working / name).symlink_to(entry)
             else:
                 entry.unlink()
@@ -72,10 +73,10 @@ def _close(working: Path, store: Path, key: str, limit: int, process: int) -> No
         for new in working.iterdir():
             if not new.is_symlink() and new.suffix != ".tmp":
                 with tempfile.NamedTemporaryFile(dir=store, delete=False) as draft:
-                    draft.write(new.read_bytes())
+                    draft.write(program := new.read_bytes())
                     draft.flush()
                     os.fsync(draft.fileno())
-                os.replace(draft.name, store / f"{key}.{_seal(Path(draft.name))}.{new.name}")
+                os.replace(draft.name, store / f"{key}.{_seal(program)}.{new.name}")
     with contextlib.suppress(OSError):
         for entry in sorted(store.iterdir(), key=lambda each: -each.stat().st_mtime):
             if (limit := limit - entry.stat().st_size) < 0:
@@ -83,9 +84,8 @@ def _close(working: Path, store: Path, key: str, limit: int, process: int) -> No
     shutil.rmtree(working, ignore_errors=True)
 
 
-def _seal(entry: Path) -> str:
-    status = entry.stat()
-    return f"{status.st_size}-{status.st_mtime_ns}"
+def _seal(program: bytes) -> str:
+    return f"{len(program)}-{zlib.crc32(program):08x}"
 
 
 def _key() -> str:

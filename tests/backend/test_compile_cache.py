@@ -1,11 +1,17 @@
-"""Each check needs a fresh process, since XLA reads its settings once."""
+"""Most checks need a fresh process, since XLA reads its settings once."""
 
 import os
 import stat
 import subprocess
 import sys
+from pathlib import Path
+from unittest import mock
 
 import pytest
+
+import precnet_keras as pk
+from precnet_keras.backend import compile_cache
+from precnet_keras.data_utils import InputError
 
 pytestmark = pytest.mark.slow
 
@@ -50,11 +56,17 @@ def test_programs_are_shared_reused_and_replaced_when_damaged(tmp_path, backend)
     program = max(stored, key=lambda name: len(stored[name])).split(".", 2)[2]
     damaged = {name for name in stored if name.endswith(program)}
     for name in damaged:
-        (cache / "compiled" / name).write_bytes(stored[name][::-1])
+        before = (entry := cache / "compiled" / name).stat()
+        entry.write_bytes(stored[name][::-1])
+        os.utime(entry, ns=(before.st_atime_ns, before.st_mtime_ns))  # as when a disk fails
+    untouched = {
+        path: path.stat().st_ino for path in (cache / "compiled").iterdir() if path.name not in damaged
+    }
     assert results(cache, KERAS_BACKEND=backend) == {answer}
     now = entries(cache)
-    assert {name.split(".", 2)[2] for name in now.keys() - stored.keys()} == {program}  # The rest were found.
-    assert not damaged & now.keys()
+    assert {name.split(".", 2)[2] for name in now} == {name.split(".", 2)[2] for name in stored}
+    assert not any(stored[name][::-1] in now.values() for name in damaged)
+    assert all(path.stat().st_ino == number for path, number in untouched.items())  # The rest were found.
 
 
 def test_the_oldest_entries_make_room(tmp_path):
@@ -66,6 +78,15 @@ def test_the_oldest_entries_make_room(tmp_path):
     kept = entries(tmp_path)
     assert {name for name in kept if name.startswith("old")} == {"old1", "old2"}
     assert len(kept) > 2 and sum(map(len, kept.values())) <= 2_000_000
+
+
+def test_no_home_folder_means_no_cache_and_downloads_name_the_cure(monkeypatch):
+    monkeypatch.delenv("PRECNET_CACHE")
+    monkeypatch.setattr(Path, "home", mock.Mock(side_effect=RuntimeError("no home")))
+    monkeypatch.setattr(compile_cache, "start", compile_cache.start.__wrapped__)
+    assert pk.build_model("precnet", widths=[2]).count_params()
+    with pytest.raises(InputError, match="Set PRECNET_CACHE"):
+        pk.load_model("precnet_kitti")
 
 
 @pytest.mark.thorough
