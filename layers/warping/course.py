@@ -14,6 +14,7 @@ from precnet_keras.layers.warping.scene import Scene, Tracks
 
 CUES = 39
 _SLOW = 0.03  # pixels a frame
+_FASTEST, _FARTHEST = 1e3, 1e4  # pixels: a long forecast can speed itself up until it overflows
 _OLDEST = 32.0  # frames: the network is told of no greater age
 
 
@@ -54,14 +55,15 @@ class Outlook(NamedTuple):
 
 def look_ahead(scene: Scene, course: Course, jolt: Tensor) -> Outlook:
     """One frame further along. Each thing takes its speed to where it is going."""
+    jolt, before = (ops.clip(each, -_FASTEST, _FASTEST) for each in (jolt, course.flow))
     jolted = ops.stop_gradient(jolt)
-    flow = follow(course.flow, course.flow) + jolted
-    displacement = flow + follow(course.displacement, flow)
+    flow = follow(before, before) + jolted
+    displacement = ops.clip(flow + follow(course.displacement, flow), -_FARTHEST, _FARTHEST)
     travel = course.travel + scene.camera + ops.pad(jolted, [[0, 0], [0, 0], [0, 2], [0, 0]])
     shake = camera_shake.remember(course.shake, jolted, 1.0)
     around = enlarge(enlarge(smooth(shrink(shrink(flow)))))
     ahead = Course(flow, displacement, travel, shake, course.age + 1)
-    return Outlook(ahead, follow(scene.tracks, displacement), course.flow + jolted, around, jolt)
+    return Outlook(ahead, follow(scene.tracks, displacement), before + jolted, around, jolt)
 
 
 def _size(flow: Tensor) -> Tensor:

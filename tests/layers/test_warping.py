@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import skimage.data
 from keras import ops
+from PIL import Image
 from scipy import ndimage, stats
 
 import precnet_keras as pk
@@ -193,3 +194,25 @@ def test_peaks_are_kept_in_the_prediction_but_not_in_the_loss(motion):
     assert units["Ahat0"][0, 4].max() > units["expectation"][0, 4].max() + 0.05
     outputs = {"prediction": units["Ahat0"], "expectation": clip, "uncertainty": clip[..., :1] + 1}
     assert nowcaster.loss_layer.per_clip(ops.array(clip), outputs)[0] < 2e-3
+
+
+@pytest.mark.slow
+def test_no_length_of_forecast_or_of_outage_makes_it_overflow(motion, pan):
+    """Its steering is made to speed the flow up at every step, which trained weights do only now and then."""
+    model, clip = motion.with_network(), pan(8)[:, :32, :48]
+    steering = model.network.cell.decoders[0].bias
+    steering.assign(steering + 4 * np.eye(steering.shape[0], dtype="f")[2])
+    stream = pk.Stream(model)
+    for frame in clip[:4]:
+        stream.observe(frame)
+    assert np.isfinite(stream.forecast(300)).all()
+    for frame in [*np.full((300, *clip.shape[1:]), np.nan), *clip]:
+        assert np.isfinite(stream.observe(frame)).all()
+
+
+@pytest.mark.slow
+@pytest.mark.real_data
+def test_a_long_forecast_of_a_drive_stays_finite(motion, shared):
+    files = sorted(shared.glob("data/driving/test/*0009*/*.jpg"))[:20]
+    clip = np.stack([np.array(Image.open(file))[:, 132:292] for file in files])
+    assert np.isfinite(pk.forecast(motion, clip[None], 450)).all()
