@@ -37,6 +37,7 @@ class PredNetCell(Cell):
         A_activation: str = "relu",
         LSTM_activation: str = "tanh",
         LSTM_inner_activation: str = "hard_sigmoid",
+        stale_feedback: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -46,7 +47,7 @@ class PredNetCell(Cell):
         A_filt_sizes = sizes("A_filt_sizes", A_filt_sizes, levels - 1)
         Ahat_filt_sizes = sizes("Ahat_filt_sizes", Ahat_filt_sizes, levels)
         R_filt_sizes = sizes("R_filt_sizes", R_filt_sizes, levels)
-        self.channels, self.pixel_max = A[0], pixel_max
+        self.channels, self.pixel_max, self.stale_feedback = A[0], pixel_max, stale_feedback
         self.error_units = tuple(f"E{level}" for level in range(levels))
         if type(self) is PredNetCell:  # a subclass may add something that depends on position
             self.reach = Ahat_filt_sizes[0] // 2 + sum(
@@ -98,8 +99,7 @@ class PredNetCell(Cell):
         return state._replace(E=E), units
 
     def stand_in(self, state: PredNetState) -> Tensor:
-        """The prediction of the step before: the published fine-tuned weights were trained that way."""
-        return state.previous
+        return state.previous if self.stale_feedback else state.prediction
 
     def expected(self, state: PredNetState) -> Tensor:
         return state.prediction
@@ -138,6 +138,8 @@ class PredNet(Network):
         LSTM_inner_activation: Squashes the gates. `hard_sigmoid` is `clip(0.2x + 0.5, 0, 1)`.
         output_mode, extrap_start_time, **kwargs: See `Network`. The units are `R`, `C`, `Ahat`, `A` and `E`
             followed by a level.
+        stale_feedback: When extrapolating, feed it the prediction of the frame before, as the authors do.
+            Their fine-tuned weights need that. To any others it looks like a stop, and the forecast zigzags.
     """
 
     cell_class: type[Cell] = PredNetCell
@@ -156,6 +158,8 @@ class PredNet(Network):
         LSTM_inner_activation: str = "hard_sigmoid",
         output_mode: str = "error",
         extrap_start_time: int | None = None,
+        *,
+        stale_feedback: bool = True,
         **kwargs: Any,
     ) -> None:
         architecture = arguments_for(PredNetCell, locals())

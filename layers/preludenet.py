@@ -36,6 +36,7 @@ class PreludeNetCell(PredNetCell):
         frames_at_once: int = 1,
         patch: int = 1,
         depth_range: Sequence[float] = (0.5, 150.0),
+        stale_feedback: bool = True,
         **kwargs: Any,
     ) -> None:
         [frames_at_once] = sizes("frames_at_once", [frames_at_once], 1)
@@ -43,7 +44,7 @@ class PreludeNetCell(PredNetCell):
             raise ValueError(f"`patch` must be 1, 2 or 4. Received: patch={patch}")
         channels, *features = sizes("stack_sizes", stack_sizes, max(len(stack_sizes), 2))
         A, threes = [channels * frames_at_once * patch**2, *features], [3] * len(stack_sizes)
-        super().__init__(A, A, threes[1:], threes, threes, **kwargs)
+        super().__init__(A, A, threes[1:], threes, threes, stale_feedback=stale_feedback, **kwargs)
         self.channels, self.depth_delayed, self.frames_at_once = channels, depth_delayed, frames_at_once
         self.patch, (self.nearest, self.farthest) = patch, depth_range
         self.D_sizes = D = sizes("depth_stack_sizes", depth_stack_sizes, self.levels - 1)
@@ -155,6 +156,7 @@ class PreludeNet(Network):
         patch: The bottom level takes each square of this side as one pixel, and the read-out gives a depth
             for every pixel in it. The paper's is 1. At 2, every map has a quarter of the pixels.
         depth_range: The nearest and the farthest depth that it can give, in metres.
+        stale_feedback: See `PredNet`.
         output_mode, extrap_start_time, **kwargs: See `Network`. The units are PredNet's; `Rd`, `Cd`,
             `Ahatd`, `Ad` and `Ed` followed by a level for the decoder; and `depth`, in metres.
     """
@@ -172,6 +174,7 @@ class PreludeNet(Network):
         *,
         patch: int = 1,
         depth_range: Sequence[float] = (0.5, 150.0),
+        stale_feedback: bool = True,
         **kwargs: Any,
     ) -> None:
         architecture = arguments_for(PreludeNetCell, locals())

@@ -39,3 +39,14 @@ def test_preludenet_tiny_is_far_better_than_its_mean_map_on_test_worlds():
         np.mean(np.abs(each - truth)[known] / truth[known]) for each in (depth, model.heads["depth"].baseline)
     )
     assert ours < 0.15 and ours < 0.4 * mean
+
+
+@pytest.mark.parametrize("name", ["prednet_small_everyday", "preludenet_tiny"])
+def test_a_forecast_does_not_zigzag_as_it_does_by_the_authors_rule(name, pan):
+    model, clip = pk.load_model(name), pan(9)[None, :, :32, :40]
+    ours, theirs = (
+        np.square(np.array(each.network(clip, extrap_start_time=6)) - clip / 255).mean((0, 2, 3, 4))[6:]
+        for each in (model, model.with_network(stale_feedback=True))
+    )
+    assert ours[0] == theirs[0] and ours[0] < ours[1] < ours[2] and ours[1] < 0.9 * theirs[1]
+    assert pk.build_model("prednet", widths=[2]).network.architecture["stale_feedback"]

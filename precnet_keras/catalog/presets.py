@@ -37,10 +37,10 @@ def _precnet(*R: int, **more: Any) -> dict[str, Any]:
     }
 
 
-def _prednet(*A: int) -> dict[str, Any]:
+def _prednet(*A: int, **more: Any) -> dict[str, Any]:
     threes = (3,) * len(A)
     filters = {"A_filt_sizes": threes[1:], "Ahat_filt_sizes": threes, "R_filt_sizes": threes}
-    return {"stack_sizes": A, "R_stack_sizes": A, **filters}
+    return {"stack_sizes": A, "R_stack_sizes": A, **filters, **more}
 
 
 PRESETS = {
@@ -82,12 +82,16 @@ PRESETS = {
     "prednet_small": Preset(
         "PredNet of about the size of precnet_small",
         "PredNet",
-        _prednet(3, 16, 32, 64),
+        _prednet(3, 16, 32, 64, stale_feedback=False),
         (1, 0, 0, 0),
         771_564,
     ),
     "prednet_tiny": Preset(
-        "PredNet of about the size of precnet_tiny", "PredNet", _prednet(3, 7, 14, 26), (1, 0, 0, 0), 135_189
+        "PredNet of about the size of precnet_tiny",
+        "PredNet",
+        _prednet(3, 7, 14, 26, stale_feedback=False),
+        (1, 0, 0, 0),
+        135_189,
     ),
     "preludenet": Preset(
         "PreludeNet at the paper's size",
@@ -104,6 +108,7 @@ PRESETS = {
             "stack_sizes": (3, 32, 64),
             "depth_stack_sizes": (16, 32),
             "patch": 2,
+            "stale_feedback": False,
             "depth_error": "relative",
             "depth_weight": 2.0,
         },
