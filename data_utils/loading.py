@@ -83,7 +83,7 @@ def open_data(
         data_units: Those of the values, such as "dBZ", in place of any that the data states.
         interval: The seconds from one frame to the next, in place of any times that the data states.
         fit: "crop" or "stretch", for raw footage, in place of that of `like`.
-        own_channels: Leave measurements of one channel as they are, even for a model of three.
+        own_channels: Leave grey frames as they are, even for a model of three.
         report: Gets a line for each thing that the user should know.
     """
     channels = like.channels if like else channels
@@ -96,7 +96,8 @@ def open_data(
         else:
             folder = stack.enter_context(scratch_folder())
             # Measurements are stored with their own channels, and only read with the model's.
-            target = _target(found, like, channels, size, fps, fit, own_channels=True)
+            keeps = own_channels or units_of(found.sources) is not None
+            target = _target(found, like, channels, size, fps, fit, keeps)
             stored = store_sources(found.sources, folder, "footage", target, report, like=like)
             frames = stack.enter_context(FrameSet(stored))
             _describe(found, name_of(data), target, None if size or frames.format.measured else like, report)
@@ -340,7 +341,7 @@ def _target(
     size = size or default_size(
         found.sources, (base.height, base.width), fit or base.fit, shrink_arrays=shrink
     )
-    if measured and own_channels and channels == 3 and found.sources[0].first_pixels().shape[2] == 1:
+    if own_channels and channels == 3 and all(map(Source.is_grey, found.sources)):
         channels = 1
     return Target((size[0], size[1]), fps or base.fps or DEFAULT_FPS, channels, fit or base.fit)
 
@@ -362,7 +363,7 @@ def _describe(found: Found, name: str, target: Target, like: FrameFormat | None,
 def _view(
     frames: FrameSet, like: FrameFormat | None, channels: int | None, own_channels: bool, report: Report
 ) -> FrameSet:
-    if own_channels and channels == 3 and frames.format.measured and frames.stored_channels == 1:
+    if own_channels and channels == 3 and frames.stored_channels == 1:
         channels = 1
     channels = channels or frames.format.channels
     return (

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,6 +76,11 @@ class Source:
         for frame in self.read(1):
             return frame.pixels
         raise InputError(f"{self.label} holds no frames that can be decoded.")
+
+    def is_grey(self) -> bool:
+        """Whether it has one channel. Of separate pictures it reads a few, since a blank one may be grey."""
+        frames = self.read(max(1, self.count // 8)) if self.files else islice(self.read(1), 1)
+        return all(frame.pixels.shape[2] == 1 for frame in frames)
 
     def frame_size(self) -> tuple[int, int]:
         """The height and width of its first frame."""

@@ -186,11 +186,15 @@ class FrameSet:
             raise InputError(f"{self.name} was prepared without {key}.")
         return self._slice(key, start, stop)
 
-    def fingerprint(self, recording: Recording) -> str:
-        """A short hash of a recording's first, middle and last frames, whatever it is called."""
+    def fingerprint(self, recording: Recording, channels: int | None = None) -> str:
+        """A short hash of a recording's first, middle and last frames, whatever it is called.
+
+        With `channels`, it is that of the same frames if they had been stored with so many.
+        """
         digest = hashlib.blake2b(digest_size=8)
         for index in (recording.start, (recording.start + recording.stop - 1) // 2, recording.stop - 1):
-            digest.update(self.read_stored(index, index + 1).astype("<f8").tobytes())
+            frame = with_channels(self.read_stored(index, index + 1), channels or self.stored_channels)
+            digest.update(frame.astype("<f8").tobytes())
         return digest.hexdigest()
 
     def close(self) -> None:

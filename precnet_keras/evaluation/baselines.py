@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy import ndimage
 from skimage.color import rgb2gray
-from skimage.registration import optical_flow_ilk
+from skimage.registration import optical_flow_ilk, optical_flow_tvl1
 from skimage.transform import warp
 
 from precnet_keras.data_utils.depth_maps import mean_depth, require_depth
@@ -13,6 +14,8 @@ from precnet_keras.data_utils.loading import open_data
 from precnet_keras.data_utils.missing import gaps_filled
 from precnet_keras.evaluation.predictors import Predictor, Read, models_of
 from precnet_keras.inference.stream import Units
+
+_FLAT_WINDOW, _MOST_FLAT = 7, 0.15  # Lucas-Kanade is used if at most this share of such windows is flat
 
 
 def copy_last(seen: np.ndarray, steps: int) -> np.ndarray:
@@ -30,12 +33,23 @@ def extrapolate_flow(seen: np.ndarray, steps: int) -> np.ndarray:
     if min(seen.shape[1:4]) < 2:  # Flow needs two frames, and a gradient along both axes.
         return forecasts
     for (before, frame), forecast in zip((gaps_filled(x)[-2:] for x in seen), forecasts, strict=True):
-        places = np.indices(frame.shape[:2]) + optical_flow_ilk(_grey(frame), _grey(before))
+        places = np.indices(frame.shape[:2]) + _flow(_grey(frame), _grey(before))
         for step in forecast:
             for channel in range(frame.shape[2]):
                 step[..., channel] = warp(frame[..., channel], places, order=1, mode="edge")
             frame = step
     return forecasts
+
+
+def _flow(now: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """Lucas-Kanade's, which is better on textured pictures; or TV-L1's, if much of the picture is flat.
+
+    In a flat window, such as dry ground on a radar, Lucas-Kanade has no equations and its flow runs away.
+    """
+    flat = ndimage.maximum_filter(now, _FLAT_WINDOW) == ndimage.minimum_filter(now, _FLAT_WINDOW)
+    if flat.mean() <= _MOST_FLAT and np.abs(flow := optical_flow_ilk(now, before)).max() < max(now.shape):
+        return flow
+    return optical_flow_tvl1(now, before)
 
 
 def _grey(frame: np.ndarray) -> np.ndarray:
@@ -49,10 +63,17 @@ def constant(seen: np.ndarray, steps: int) -> np.ndarray:
     return np.broadcast_to(colours, (len(seen), steps, *seen.shape[2:]))
 
 
+class Baseline(Predictor):
+    """A function of ours, whose forecasts need no check."""
+
+    def forecast(self, seen: np.ndarray, steps: int, bounded: bool = True) -> np.ndarray:
+        return self._function(seen, steps).astype(np.float32)
+
+
 FRAME_BASELINES = [
-    Predictor("Copy last frame", copy_last),
-    Predictor("Optical flow", extrapolate_flow),
-    Predictor("Constant", constant),
+    Baseline("Copy last frame", copy_last),
+    Baseline("Optical flow", extrapolate_flow),
+    Baseline("Constant", constant),
 ]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ def open_test_data(data: Data, models: Models, **reading: Any) -> Iterator[Frame
     formats = {name: model.frame_format for name, model in models.items() if model.frame_format}
     measuring = {name: each for name, each in formats.items() if each.own_grid}
     like = next(iter((measuring or formats).values()), None)
+    if like and reading.get("channels"):
+        like = replace(like, channels=reading["channels"])
     with open_data(data, prefer=("test",), like=like, **reading) as frames:
         if measuring and frames.format.units is not None:
             formats = {name: each for name, each in formats.items() if each.measured}
@@ -41,11 +44,12 @@ def audit(frames: FrameSet, models: Models, shortest: int) -> tuple[dict[str, li
     """
     scored = [each for each in frames.recordings if each.stop - each.start >= shortest]
     any_known = any(model.trained_on for model in models.values())
-    prints = [(each.name, frames.fingerprint(each)) for each in scored] if any_known else []
+    forms = (1, 3) if frames.stored_channels == 1 else (None,)  # A colour model trains on grey as colour.
+    prints = [(x.name, {frames.fingerprint(x, each) for each in forms}) for x in scored] if any_known else []
     trained, notes = {}, []
     for name, model in models.items():
         known = set(model.trained_on)
-        trained[name] = seen = [recording for recording, mark in prints if mark in known]
+        trained[name] = seen = [recording for recording, marks in prints if marks & known]
         if seen:
             notes.append(
                 f"{name} was trained on {len(seen)} of the {len(scored)} recordings scored "

@@ -30,6 +30,7 @@ RESERVED_NAMES = (
     "psnr_capped",
     "parameters",
     "trained_on",
+    "clipped",
 )
 """Columns, attributes and JSON keys that a metric of the same name would hide."""
 
@@ -87,6 +88,7 @@ class FrameReport(Report):
         per_clip: By predictor and metric, an array of (clips, horizon), or of a pooled metric's counts.
         places: For each clip, its recording and the number in it of the clip's first frame.
         parameters, trained_on: By model name, its size and the scored recordings that it was trained on.
+        clipped: By model name, the share of its values that lay outside [0, 1] and were clipped.
         paper: The paper's own figures, if these are its clips.
         matches_paper: Whether `copy_last` is the paper's, where that can be checked.
     """
@@ -108,6 +110,7 @@ class FrameReport(Report):
     places: Sequence[tuple[str, int]]
     parameters: Mapping[str, int]
     trained_on: Mapping[str, list[str]]
+    clipped: Mapping[str, float]
     silenced: tuple[str, ...]
     paper: tuple[Scores, ...]
     matches_paper: bool | None
@@ -128,6 +131,7 @@ class FrameReport(Report):
         models = [
             each.to_dict()
             | {"parameters": self.parameters.get(each.name), "trained_on": self.trained_on.get(each.name, [])}
+            | {"clipped": self.clipped[each.name]}
             for each in self.models
         ]
         protocol, fps = dataclasses.asdict(self.protocol), self.format.fps

@@ -89,9 +89,9 @@ def evaluate(
         raise InputError("Only this package's models have units to silence, and none is being scored.")
     if reading.get("size"):
         _require_room(predictors, seen + 1, *reading["size"])
-    others = any(each.channels for each in predictors if each.name not in ours)
-    reading |= {"channels": _channels(predictors), "own_channels": not others}
-    with checks.open_test_data(data, ours, **reading) as frames:
+    with checks.open_test_data(
+        data, ours, channels=_channels(predictors), own_channels=True, **reading
+    ) as frames:
         users = any(each not in FRAME_METRICS.values() for each in chosen)
         chosen, shown = _for_data(chosen, metrics is None, levels, window, frames)
         for each in predictors:
@@ -115,6 +115,11 @@ def evaluate(
     everyone = [_averaged(name, each, scored, chosen, plan) for name, each in per_clip.items()]
     *scores, copy_last, flow, constant = everyone
     notes += [line for each in predictors for line in each.notes]
+    notes += [
+        f"{each.name}: {100 * each.clipped:.3g}% of its values lay outside [0, 1], and were clipped."
+        for each in predictors
+        if each.clipped
+    ]
     notes += _notes_on_models(scores, copy_last, constant)
     notes += _notes_on_metrics(everyone, shown, frames.format, len(starts) * plan.horizon)
     if (recordings := len(set(numbers))) < bootstrap.FEWEST_RECORDINGS:
@@ -145,6 +150,7 @@ def evaluate(
         places=list(places.values()),
         parameters={each.name: each.model.count_params() for each in predictors if each.model is not None},
         trained_on=trained,
+        clipped={each.name: each.clipped for each in predictors},
         silenced=silenced,
         paper=tuple(Scores(*row) for row in paper.items()),
         matches_paper=matches,
@@ -188,11 +194,12 @@ def _for_data(
 
 
 def _channels(predictors: Sequence[Predictor]) -> int | None:
+    """Those that all can take. A colour model also takes grey."""
     channels = {each.name: each.channels for each in predictors if each.channels}
-    if len(set(channels.values())) > 1:
-        counts = ", ".join(f"{name} takes {count}" for name, count in channels.items())
-        raise InputError(f"Models in one table must take the same channels, but {counts}. Score them apart.")
-    return next(iter(channels.values()), None)
+    if len(counts := set(channels.values())) > 1 and counts != {1, 3}:
+        listed = ", ".join(f"{name} takes {count}" for name, count in channels.items())
+        raise InputError(f"Models in one table must take the same channels, but {listed}. Score them apart.")
+    return min(counts, default=None)
 
 
 def _require_room(predictors: Sequence[Predictor], length: int, height: int, width: int) -> None:

@@ -20,7 +20,6 @@ from precnet_keras.depth import DepthStream
 from precnet_keras.inference.probing import list_units
 from precnet_keras.inference.stream import Units, forecast
 from precnet_keras.inference.video import Model, require_finite, stretched
-from precnet_keras.layers.frames import accepted_range
 from precnet_keras.models.predictive import PredictiveModel
 
 Scorable = Model | Callable[..., Any]
@@ -28,7 +27,7 @@ Scorables = Scorable | Sequence[Scorable] | Mapping[str, Scorable]
 Read = Callable[[int], np.ndarray]
 """Gives a frame of one recording by its number, as floats in [0, 1]."""
 
-_MOST_GROWTH = 10
+_FAR, _MOST_FAR = 10, 0.01  # A forecast with this share so many times out of range is on another scale.
 
 
 class Predictor:
@@ -43,6 +42,7 @@ class Predictor:
     model: Any = None
     channels: int | None = None
     notes: Sequence[str] = ()
+    _clipped = _values = 0
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name, self._function = name, function
@@ -71,16 +71,22 @@ class Predictor:
             raise InputError(f"{self.name} must return floats in [0, 1], or uint8, but gave {frames.dtype}.")
         frames = frames.astype(np.float32) / (255 if frames.dtype == np.uint8 else 1)
         known = require_finite(frames[np.broadcast_to(ever_measured(seen), wanted)], self.name)
-        low, high = known.min(initial=1), known.max(initial=0)
-        least, most = accepted_range(1.0)
-        if not bounded:  # A forecast in the data's own units would lie further out than this.
-            most = _MOST_GROWTH * np.nanmax(seen, initial=1)
-            least = -most
-        if low < least or high > most:
+        far = np.abs(known) > _FAR * np.nanmax(np.abs(seen), initial=1)
+        if far.sum() > _MOST_FAR * known.size:
             raise InputError(
-                f"{self.name} must return frames in [0, 1], but gave {low:g} to {high:g}. Scale or clip them."
+                f"{self.name} must return frames in [0, 1], but gave {known.min():g} to {known.max():g}. "
+                "Scale them."
             )
-        return frames.clip(0, 1) if bounded else frames
+        if not bounded:
+            return frames
+        self._clipped += int(np.count_nonzero((known < 0) | (known > 1)))
+        self._values += known.size
+        return frames.clip(0, 1)
+
+    @property
+    def clipped(self) -> float:
+        """The share of the values forecast so far that lay outside [0, 1], and were clipped."""
+        return self._clipped / max(self._values, 1)
 
     def depths(self, read: Read, wanted: Sequence[int], units: Sequence[str] = ()) -> Iterator[Units]:
         """For each `wanted` frame, in rising order, its `depth` and any of these `units` that there are."""
@@ -101,7 +107,8 @@ class KerasPredictor(Predictor):
     """Any Keras model from the frames seen to the next frame, or to several.
 
     To go further than it does, its predictions join the frames seen, and the oldest drop out. Missing
-    values are filled in for it, since one NaN would spread through its whole output.
+    values are filled in for it, since one NaN would spread through its whole output. A colour model
+    takes grey frames as three equal channels, and the mean of its own is scored.
     """
 
     def __init__(self, name: str, model: keras.Model) -> None:
@@ -124,6 +131,8 @@ class KerasPredictor(Predictor):
         return frames[:, length : length + steps]
 
     def _run(self, frames: np.ndarray) -> Any:
+        grey = (frames.shape[-1], self.channels) == (1, 3)
+        frames = frames.repeat(3, axis=-1) if grey else frames
         for each in self._inputs:
             sides = itertools.zip_longest(each.shape[1:], frames.shape[1:], fillvalue=0)
             if any(wanted != given and not (wanted is None and given) for wanted, given in sides):
@@ -133,7 +142,10 @@ class KerasPredictor(Predictor):
                 )
             if each.dtype == "uint8":
                 frames = np.rint(frames * 255).astype(np.uint8)
-        return self.model.predict_on_batch(frames)
+        result = self.model.predict_on_batch(frames)
+        if grey and isinstance(result, np.ndarray) and result.shape[-1:] == (3,):
+            return result.mean(axis=-1, keepdims=True) / (255 if result.dtype == np.uint8 else 1)
+        return result
 
 
 class ModelPredictor(Predictor):

@@ -226,3 +226,10 @@ def test_uncertainty_is_drawn_and_large_panels_are_shrunk(motion, tmp_path, monk
         write_predictions(motion, source, tmp_path / name, 0, show=show)
         with Image.open(tmp_path / name) as gif:
             assert gif.width == width
+
+
+def test_grey_pictures_are_written_as_grey_by_a_colour_model(model, pan, tmp_path):
+    grey = pan(3)[:, :8, :12, 0]
+    write_predictions(model, write_images(tmp_path / "grey", grey), tmp_path / "a.npy", 0)
+    want = 255 * np.array(model(grey[None, ..., None]))[0]
+    np.testing.assert_allclose(np.load(tmp_path / "a.npy"), want, atol=1e-3)

@@ -74,7 +74,7 @@ def test_every_form_of_data_gives_one_answer(model, tmp_path):
 def test_a_callers_set_is_left_as_it_was(model, tmp_path):
     grey = noise(11, channels=1)
     with FrameSet(store(tmp_path, grey)) as opened:
-        assert pk.evaluate(model, opened).model == pk.evaluate(model, grey.repeat(3, -1)[None]).model
+        assert pk.evaluate(model, opened).model == pk.evaluate(model, grey[None]).model
         assert opened.read(0, 1).shape[-1] == 1
 
 
@@ -152,7 +152,7 @@ def test_bad_requests(model, data, options, message):
 
 def test_models_that_cannot_be_scored(model):
     with pytest.raises(InputError, match="same channels"):
-        pk.evaluate([model, GREY], noise(11)[None])
+        pk.evaluate([model, pk.build_model("precnet", channels=2, widths=[2])], noise(11)[None])
     broken = pk.load_model(RGB)
     broken.set_weights([weight * np.nan for weight in broken.get_weights()])
     with pytest.raises(InputError, match="predicts NaN"):

@@ -4,7 +4,8 @@ import pytest
 
 import precnet_keras as pk
 from precnet_keras.data_utils import InputError
-from tests.support.scoring import SIZE, noise, repeat_last
+from tests.support.footage import write_images
+from tests.support.scoring import GREY, SIZE, noise, repeat_last
 
 CLIPS = noise(12).reshape(2, 6, *SIZE, 3)
 
@@ -86,6 +87,42 @@ def test_uint8_and_a_slight_overshoot_are_taken_as_frames():
     )
 
 
+def test_values_out_of_range_are_clipped_and_their_share_is_reported():
+    def glaring(seen, steps):
+        seen[:, -1, 0] = 1.29
+        seen[:, -1, 1] = -3
+        return seen[:, -1:]
+
+    report, want = pk.evaluate([glaring, repeat_last], CLIPS, seen=5), CLIPS[:, 4] / 255
+    want[:, 0], want[:, 1] = 1, 0
+    assert report.model.mse == pytest.approx(np.square(want - CLIPS[:, 5] / 255).mean())
+    assert [each["clipped"] for each in report.to_dict()["models"]] == [pytest.approx(2 / 13), 0]
+    assert [note for note in report.notes if "clipped" in note] == [
+        "glaring: 15.4% of its values lay outside [0, 1], and were clipped."
+    ]
+
+
+@pytest.mark.parametrize("kind", ["array", "pictures"])
+def test_grey_data_is_scored_as_grey_beside_models_of_either_kind(model, tmp_path, kind):
+    grey = CLIPS[0, :4, ..., :1]
+    data = grey[None] if kind == "array" else write_images(tmp_path / "grey", grey[..., 0])
+    last = [[0], [0], [1]]
+    report = pk.evaluate([model, GREY, blend(last), blend(last, channels=1), repeat_last], data, seen=3)
+    want = np.array(model(grey.repeat(3, -1)[None]))[0, 3].mean(-1, keepdims=True)
+    assert report.format.channels == 1
+    assert report.model.mse == pytest.approx(np.square(want - grey[3] / 255).mean(), rel=1e-4)
+    assert [each.mse for each in report.models[2:]] == pytest.approx([report.copy_last.mse] * 3)
+
+
+def test_colour_data_is_grey_for_all_if_one_model_takes_only_grey(model):
+    assert pk.evaluate([model, GREY], CLIPS, seen=3).format.channels == 1
+
+
+def test_a_blank_grey_picture_does_not_make_the_colour_ones_after_it_grey(model, tmp_path):
+    write_images(tmp_path, [np.zeros(SIZE, "uint8"), *CLIPS[0]])
+    assert pk.evaluate(model, tmp_path, seen=3).format.channels == 3
+
+
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
@@ -96,7 +133,6 @@ def test_uint8_and_a_slight_overshoot_are_taken_as_frames():
         (lambda x, n: (x[:, :n], 0.1), "gave a tuple"),
         (lambda x, n: x[:, :n] * np.nan, "predicts NaN"),
         (lambda x, n: x[:, :n] * 255, r"in \[0, 1\], but gave 0 to 255"),
-        (lambda x, n: x[:, :n] * 2 - 1, "but gave -1 to 1"),
         (lambda x, n: x[:, :n].astype(int), "or uint8, but gave int"),
     ],
 )
