@@ -48,6 +48,9 @@ class SegmentationHead(pk.Head):
     def metric(self, output, target):
         return ops.mean(ops.cast(ops.argmax(output, -1) != ops.cast(target, "int32"), "float32"), axis=(1, 2))
 
+    def mirrored(self, target):
+        return target[:, :, ::-1]
+
     def fit_baseline(self, frames, recordings):
         return np.mean([np.eye(CLASSES)[self.read(frames, r.start, r.start + 1)[0]] for r in recordings], 0)
 

@@ -53,6 +53,14 @@ class Head:
         """The targets of frames `start` to `stop` of a set, as (time, height, width, ...)."""
         return frames.read_extra(self.unit, start, stop)
 
+    def mirrored(self, target: np.ndarray) -> np.ndarray | None:
+        """The targets of a clip that is mirrored left to right, from its own (time, height, width, ...).
+
+        For depth or labels that is `target[:, :, ::-1]`. A flow must also change the sign of its part to the
+        right. By default it is None, for not known, and then training mirrors no clip.
+        """
+        return None
+
     def without_targets(self, cell: Cell) -> str:
         """What to tell someone who trains on data that lacks its targets."""
         return f"The data has no {self.unit}, so that is not learned."
@@ -126,6 +134,9 @@ class DepthHead(Head):
 
     def read(self, frames: FrameSet, start: int, stop: int) -> np.ndarray:
         return to_metres(super().read(frames, start, stop))
+
+    def mirrored(self, target: np.ndarray) -> np.ndarray:
+        return target[:, :, ::-1]
 
     def without_targets(self, cell: Cell) -> str:
         if "Ephoto" in cell.error_units:

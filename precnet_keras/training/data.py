@@ -157,7 +157,8 @@ class Batches:
 
     Where the recipe flips, pictures are mirrored left to right. A map of measurements has no up, so it is
     mirrored top to bottom too. Measurements of several channels may be the components of a vector, which a
-    mirror would falsify, so they are never flipped. The exposure of measurements is never changed.
+    mirror would falsify, so they are never flipped. Nor is a clip with targets whose head does not say how
+    they are mirrored. The exposure of measurements is never changed.
 
     Attributes:
         frame_size: (height, width) after cropping.
@@ -172,7 +173,9 @@ class Batches:
         self._order = functools.lru_cache(maxsize=2)(self._shuffled)
         self._measured = split.frames.format.measured
         is_map = self._measured and split.frames.stored_channels == 1 and not heads
-        self._flips_columns = recipe.flip and (is_map or bool(heads) or not self._measured)
+        first = int(self._starts[0])
+        known = all(head.mirrored(head.read(split.frames, first, first + 1)) is not None for head in heads)
+        self._flips_columns = recipe.flip and known and (is_map or bool(heads) or not self._measured)
         self._flips_rows = recipe.flip and is_map
         self._exposure = None if self._measured else recipe.exposure
 
@@ -208,7 +211,10 @@ class Batches:
         across, down = (
             -1 if x and random.random() < 0.5 else 1 for x in (self._flips_columns, self._flips_rows)
         )
-        example = {key: x[window][:, ::down, ::across] for key, x in example.items()}
+        example = {key: x[window] for key, x in example.items()}
+        example["clips"] = example["clips"][:, ::down, ::across]
+        if across < 0:
+            example |= {head.unit: head.mirrored(example[head.unit]) for head in self.heads}  # type: ignore[misc]
         if self._exposure:
             gain = np.float32(2 ** (random.uniform(-self._exposure, self._exposure) / _GAMMA))
             example["clips"] = np.minimum(example["clips"] * gain, np.float32(1))

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import precnet_keras as pk
 from precnet_keras.data_utils import InputError
 from precnet_keras.recipes import Recipe
 from precnet_keras.training.data import Batches, open_splits
@@ -104,3 +105,30 @@ def test_crops_avoid_what_is_not_measured(tmp_path):
         clips = Batches(training, Recipe(clip_length=2, batch_size=40, crop=(4, 4)), 0).read(0)["clips"]
     shares = np.isnan(clips).mean(axis=(1, 2, 3, 4))
     assert 0 < shares.max() < 1
+
+
+class Unmirrored(pk.Head):
+    """Its target is each pixel's column, and a flow to the right."""
+
+    unit = "flow"
+
+    def read(self, frames, start, stop):
+        columns = np.rint(255 * frames.read(start, stop)[..., 2])
+        return np.stack([columns, np.ones_like(columns)], axis=-1)
+
+
+class Mirrored(Unmirrored):
+    def mirrored(self, target):
+        return target[:, :, ::-1] * (1, -1)
+
+
+@pytest.mark.parametrize(("head", "ways"), [(Mirrored(), {1, -1}), (Unmirrored(), {1})])
+def test_a_target_turns_round_as_its_head_says_or_is_not_mirrored(head, ways):
+    with footage([40], 3) as (training, _):
+        batch = Batches(
+            training, Recipe(clip_length=3, batch_size=20, crop=(4, 5), flip=True), 0, [head]
+        ).read(0)
+    columns, right = np.moveaxis(batch["flow"], -1, 0)
+    np.testing.assert_array_equal(columns, np.rint(255 * batch["clips"][..., 2]))
+    np.testing.assert_array_equal(right[..., 1:], np.diff(columns))
+    assert set(right.ravel()) == ways
