@@ -16,6 +16,7 @@ import keras
 import numpy as np
 
 from precnet_keras import __version__
+from precnet_keras.catalog.presets import preset_named
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.layers import PreCNetMotion
 from precnet_keras.models import losses
@@ -127,7 +128,11 @@ class Settings:
             )
             if self.content["settings"]["model"]["name"] == "precnet_motion":
                 old = dataclasses.replace(old, start=_earlier_motion_model(request, recipe, channels))
-            return make_model(old, recipe, channels, **architecture if self.version <= last else {})
+            architecture = architecture if self.version <= last else {}
+            if isinstance(start := old.start or recipe.preset, str):
+                stale = preset_named(start).architecture.keys() & {"stale_feedback"}
+                architecture = architecture | dict.fromkeys(stale, True)
+            return make_model(old, recipe, channels, **architecture)
         try:
             model = keras.saving.deserialize_keras_object(self.content["model"])
         except (TypeError, ValueError) as error:
@@ -142,11 +147,22 @@ class Settings:
             )
         return model
 
-    def check_same(self, new: "Settings", request: Request, folder: str) -> None:
+    def longer(self, request: Request, recipe: Recipe) -> int | None:
+        """The new length in steps, if the user now asks for a longer run."""
+        before = self.content["settings"]["minutes"]
+        if request.minutes:
+            steps = round(self.steps * request.minutes / before) if before else 0
+        else:
+            steps = request.length(recipe) or 0 if request.steps or request.epochs else 0
+        return steps if steps > self.steps else None
+
+    def check_same(self, new: "Settings", request: Request, folder: str, any_length: bool = False) -> None:
         """Refuse to go on with this run under other settings."""
         theirs, ours = self.content["settings"], new.content["settings"]
         if self.version < 3:
             theirs, ours = _comparable(theirs, new, request)
+        if any_length:
+            theirs, ours = (each | dict.fromkeys(("steps", "epochs", "minutes")) for each in (theirs, ours))
         if differences := list(_differences(theirs, ours)):
             listed = "; ".join(differences if len(differences) <= 3 else [*differences[:3], "and more"])
             raise InputError(

@@ -54,7 +54,7 @@ def train(
     report: Callable[[str], object] = _say,
     **changes: Any,
 ) -> Run:
-    """Train into the folder `out`, or go on with the same run if it is already there.
+    """Train into the folder `out`, or go on with the same run if it is already there, also for longer.
 
     Ctrl-C and SIGTERM save the run, and then raise `KeyboardInterrupt` and `SystemExit`.
 
@@ -119,14 +119,15 @@ def train(
                 model = config.for_measurements(model, request, training.frames)
                 chosen = config.scale_learning_rate(chosen, model, request.fine_tunes)
         settings = Settings.of(request, model, chosen, training, validation)
+        longer = earlier and earlier.longer(request, chosen)
         if earlier:
-            earlier.check_same(settings, request, folder.name)
+            earlier.check_same(settings, request, folder.name, any_length=bool(longer))
 
-        length = resumed.steps if resumed else request.length(chosen)
+        length = (longer or resumed.steps) if resumed else request.length(chosen)
         trainer = Trainer(model, chosen, training, validation, folder, hardware, request, length, report)
         if resumed:
             trainer.restore(checkpoint)
-        else:
+        if longer or not resumed:
             about = {"hardware": str(hardware), "run": request.title(chosen), "data": name_of(data)}
             ours = settings.encode(length or trainer.steps_that_fit(minutes or 0, began), about)
             hardware.broadcast(lambda: folder.write(SETTINGS, ours))

@@ -133,8 +133,8 @@ class Trainer:
                 self._end_epoch(steps, 0.0, math.nan)  # so that the best model is never worse than the start
                 hardware.broadcast(lambda: self._save(steps))
             while progress.step < steps:
-                first = progress.step - progress.step % epoch_steps
-                end = min(steps, first + epoch_steps)
+                first = progress.history[-1].step if progress.history else 0
+                end = min(steps, (progress.step // epoch_steps + 1) * epoch_steps)
                 taken, loss = self._fit(progress.step, end, should_pause)
                 progress.step += taken
                 progress.loss_sum += taken * loss
@@ -236,6 +236,8 @@ class Trainer:
         if history and history[-1].step == self.progress.step:
             if history[-1] is self.monitor.best(history):
                 self._save_model(MODEL)
+            if self.progress.step == steps:
+                self._save_model(LAST_MODEL)
             self.folder.write_log(history)
             self.folder.add_to_tensorboard(history[-1])
             if self.progress.step < steps and time.monotonic() - self._plotted > _PLOT_SECONDS:

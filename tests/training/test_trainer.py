@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import precnet_keras as pk
-from precnet_keras.data_utils import FrameSet
+from precnet_keras.data_utils import FrameSet, InputError
 from precnet_keras.recipes import RECIPES, Recipe
 from precnet_keras.training.trainer import Trainer, steps_in
 from tests.support.models import dtype_policy, smallest
@@ -287,3 +287,25 @@ def test_a_blended_model_lies_that_share_of_the_way_from_its_start(data, out):
     tails = drifting(50)[-5:], drifting(60, seed=1)[-6:]
     clips = np.float32([tail[at : at + 4] for tail in tails for at in range(len(tail) - 3)]) / 255
     assert run.history[-1].val_mse == pytest.approx(np.mean(np.square(last(clips) - clips)[:, 2:]), rel=1e-4)
+
+
+def test_a_finished_run_goes_on_for_more_steps_but_not_for_fewer_or_with_other_settings(data, out):
+    first, lines = train_small(data, out, steps=4), []
+    last = (out / "last.keras").read_bytes()
+    for refused in ({"steps": 3}, {"steps": 7, "seed": 1}):
+        with pytest.raises(InputError, match="other settings"):
+            train_small(data, out, **refused)
+    run = train_small(data, out, steps=7, report=lines.append)
+    assert "Resuming from step 4 of 7." in lines and run.history[:2] == first.history
+    assert [epoch.step for epoch in run.history] == [3, 4, 6, 7]
+    assert run.history[2].loss == pytest.approx(run.history[1].loss, rel=0.2)  # a mean of 2 steps, not of 3
+    assert (out / "last.keras").read_bytes() != last
+    train_small(data, out, steps=7, report=lines.append)
+    assert any("already finished, after 7 steps" in line for line in lines)
+
+
+def test_twice_the_minutes_are_twice_the_steps(data, out, monkeypatch):
+    monkeypatch.setattr(Trainer, "steps_that_fit", lambda *_: 3)
+    monkeypatch.setattr(Trainer, "_fit", lambda _, start, stop, __: (stop - start, 0.1))
+    for minutes in (1, 2):
+        assert train_small(data, out, steps=None, minutes=minutes).history[-1].step == 3 * minutes
