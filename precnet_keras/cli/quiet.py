@@ -14,10 +14,9 @@ def load_keras() -> None:
     """Import Keras and find the devices. A command calls this before anything that imports Keras.
 
     Some start-up lines ignore TensorFlow's log level, so standard error is shut for that moment. Setting
-    `TF_CPP_MIN_LOG_LEVEL` shows them all, which is how to learn why a GPU is not found.
+    `TF_CPP_MIN_LOG_LEVEL=0` shows them all, which is how to learn why a GPU is not found.
     """
-    chatty = "TF_CPP_MIN_LOG_LEVEL" in os.environ
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    chatty = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
     with _standard_error(shut=not chatty) as terminal, waiting("Starting Keras", terminal), _uncollected():
         from precnet_keras.backend import compile_cache, devices
 

@@ -1,8 +1,10 @@
+import os
 import subprocess
 import sys
 import time
 
 import numpy as np
+import pytest
 
 
 def test_a_users_files_run_before_the_command(precnet, tmp_path, out):
@@ -27,3 +29,12 @@ def test_sigterm_unwinds_and_leaves_nothing(tmp_path, out):
         process.terminate()
         assert (process.communicate()[1], process.returncode) == ("precnet: terminated\n", 143)
     assert not out.exists()
+
+
+@pytest.mark.slow
+def test_the_libraries_print_nothing_whatever_log_level_is_set(tmp_path):
+    """oneDNN is on by default where there is AVX-512, and announces itself at every level."""
+    settings = {"TF_ENABLE_ONEDNN_OPTS": "1", "TF_CPP_MIN_LOG_LEVEL": "2"}
+    command = [sys.executable, "-m", "precnet_keras", "export", tmp_path / "none", "--out", tmp_path / "a"]
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert [line.split()[0] for line in done.stderr.splitlines()] == ["precnet:"]
