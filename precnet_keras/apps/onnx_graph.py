@@ -18,7 +18,7 @@ from onnx import helper, numpy_helper
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.layers.motion.optical_flow import warp
 from precnet_keras.layers.replaceable import replacing
-from precnet_keras.layers.resampling import from_patches, halve, pool
+from precnet_keras.layers.resampling import from_patches, halve
 from precnet_keras.layers.warping.maps import enlarge, shrink
 
 _OPSET = 17
@@ -32,9 +32,8 @@ _POINTWISE = {
 def converted(step: Any) -> onnx.ModelProto:
     """The ONNX model of a `tf.function` whose inputs have fixed shapes."""
     os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")  # or it copies the graph before every pass
-    resizings: Any = {shrink: halve, enlarge: _enlarged, from_patches: _depth_to_space, pool: _max_pool}
     handlers: Any = {"AdjustSaturation": (_grid_sample, []), "SelectV2": (_where, [])}
-    with replacing({warp: _sampling, **resizings}):
+    with replacing({warp: _sampling, shrink: halve, enlarge: _enlarged, from_patches: _depth_to_space}):
         model, _ = tf2onnx.convert.from_function(
             step, step.input_signature, _OPSET, custom_op_handlers=handlers
         )
@@ -66,10 +65,6 @@ def _enlarged(x: tf.Tensor) -> tf.Tensor:
 
 def _depth_to_space(x: tf.Tensor, side: int) -> tf.Tensor:
     return tf.nn.depth_to_space(x, side) if side > 1 else x
-
-
-def _max_pool(x: tf.Tensor) -> tf.Tensor:
-    return tf.nn.max_pool2d(x, 2, 2, "VALID")
 
 
 def _where(graph: Any, node: Any, *_: Any) -> None:

@@ -384,7 +384,8 @@ class PredictiveModel(keras.Model):
         *state, data = arguments
         data = self._packed(data)
         # Only now is the size of the frames known, which can make XLA worth its while for a narrow network.
-        plan = self._plan("train", self.jit_compile or self._jit_asked, data)
+        # Elsewhere `compile` has the last word: Keras turns XLA off if operations are to be deterministic.
+        plan = self._plan("train", self.jit_compile or (devices.on_cpu_path() and self._jit_asked), data)
         step = super().train_step
         several = bool(plan.micro_batch) and clips_in(data).shape[0] != 1
         looped = several and not self.run_eagerly and (self.loss is None or isinstance(self.loss, str))

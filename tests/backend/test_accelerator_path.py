@@ -93,7 +93,7 @@ tf.keras.utils.set_random_seed(0)
 tf.config.experimental.enable_op_determinism()
 model = pk.build_model("precnet", widths=(2, 2))
 model.compile("sgd")
-assert model.jit_compile and np.isfinite(model.train_on_batch(np.ones((1, 3, 4, 4, 3))))
+assert np.isfinite(model.train_on_batch(np.ones((1, 3, 4, 4, 3))))
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -211,6 +211,7 @@ def test_no_length_of_forecast_or_of_outage_makes_it_overflow(motion, pan):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.real_data
 def test_a_long_forecast_of_a_drive_stays_finite(motion, shared):
     files = sorted(shared.glob("data/driving/test/*0009*/*.jpg"))[:20]
