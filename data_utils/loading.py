@@ -25,10 +25,11 @@ from precnet_keras.data_utils.preprocessing import (
     on_own_grid,
     units_of,
 )
-from precnet_keras.data_utils.readers.arrays import ArrayOptions
-from precnet_keras.data_utils.readers.finding import Found, as_described, find_sources
+from precnet_keras.data_utils.rain import converted
+from precnet_keras.data_utils.readers.finding import Found, find_sources
 from precnet_keras.data_utils.readers.live import LiveSource, is_live, public_name
-from precnet_keras.data_utils.readers.source import Source, widest_scaling
+from precnet_keras.data_utils.readers.options import ArrayOptions
+from precnet_keras.data_utils.readers.source import Source, newest, widest_scaling
 from precnet_keras.data_utils.readers.stored import recordings_of
 from precnet_keras.data_utils.store.array_set import ArraySet
 from precnet_keras.data_utils.store.frame_set import FrameSet
@@ -53,14 +54,10 @@ def open_data(
     channels: int | None = None,
     size: tuple[int, int] | None = None,
     fps: float | None = None,
-    axes: str | None = None,
-    variable: str | None = None,
-    missing: float | Sequence[float] | None = None,
-    data_units: str | None = None,
-    interval: float | None = None,
     fit: str | None = None,
     own_channels: bool = False,
     report: Report = note,
+    **described: Any,
 ) -> Iterator[FrameSet]:
     """Any data as a `FrameSet`. What the caller passed is neither changed nor closed.
 
@@ -77,19 +74,14 @@ def open_data(
             an array in memory its channels.
         channels: The channels of a model that has no format.
         size, fps: For raw footage, in place of those of `like` or the defaults.
-        axes: The order of an array's axes, in letters of NTHWC.
-        variable: The array to read from a `.npz`, HDF5 or NetCDF file.
-        missing: A value, or several, that stand for a missing one. NaN and a file's own fill value always do.
-        data_units: Those of the values, such as "dBZ", in place of any that the data states.
-        interval: The seconds from one frame to the next, in place of any times that the data states.
         fit: "crop" or "stretch", for raw footage, in place of that of `like`.
         own_channels: Leave grey frames as they are, even for a model of three.
         report: Gets a line for each thing that the user should know.
+        **described: What the data holds: the attributes of `ArrayOptions`, such as `axes` and `missing`.
     """
     channels = like.channels if like else channels
-    found = _find(
-        data, prefer, size, fps, ArrayOptions(axes, variable, missing, data_units, interval), report
-    )
+    found = _find(data, prefer, size, fps, ArrayOptions(**described), report)
+    found = _in_models_units(found, data, like, described.get("zr"), report)
     with ExitStack() as stack:
         if isinstance(found, FrameSet):
             frames = stack.enter_context(found)
@@ -148,6 +140,7 @@ def open_footage(
     """`read_footage`, with all that is known about the footage. `described` are the `ArrayOptions`."""
     channels = like.channels if like else channels
     found = _find(source, prefer, size, fps, ArrayOptions(**described), report)
+    found = _in_models_units(found, source, like, described.get("zr"), report)
     if isinstance(found, FrameSet):
         with found, _view(found, like, channels, own_channels, report) as frames:
             own, sources = frames.format, recordings_of(frames)
@@ -203,30 +196,32 @@ def find_set(folder: object, name: str) -> Path | None:
 
 
 def own_size(source: Data, recording: str | None = None, **described: Any) -> tuple[int, int] | None:
-    """The frame size of raw footage: of the recording named, or else of the first. None for other data."""
+    """The frame size of raw footage: of the recording named, or else the usual one. None for other data."""
     found = _find(source, ("test",), None, None, ArrayOptions(**described), lambda _: None)
     if isinstance(found, FrameSet):
         found.close()
         return None
-    return next((each for each in found.sources if each.name == recording), found.sources[0]).frame_size()
+    named = (each for each in found.sources if each.name == recording)
+    return next(named, found.sources[newest(found.sources)]).frame_size()
 
 
 def select_recordings(
-    clips: Sequence[Clip], recording: str | None, name: object, every: bool = False, report: Report = note
-) -> list[Clip]:
-    """The recording that the user named; or else all of them if `every`, or the first.
+    sources: Sequence[Source], recording: str | None, name: object, every: bool = False, report: Report = note
+) -> list[int]:
+    """The number of the recording that the user named; or else all if `every`, or the newest or the first.
 
     Args:
         name: What messages call the data.
     """
-    names = some_of([clip.name for clip in clips], 10)
-    if recording is not None:
-        clips = [clip for clip in clips if clip.name == recording]
-        if not clips:
-            raise InputError(f"{name} has no recording {recording!r}. It has: {names}.")
-    elif len(clips) > 1 and not every:
-        report(f"{name} has {len(clips)} recordings, and this is the first. --recording picks from: {names}.")
-    return list(clips if every else clips[:1])
+    names = some_of([each.name for each in sources], 10)
+    numbers = [at for at, each in enumerate(sources) if recording in (None, each.name)]
+    if not numbers:
+        raise InputError(f"{name} has no recording {recording!r}. It has: {names}.")
+    if recording is None and len(sources) > 1 and not every:
+        numbers = [newest(sources)]
+        which = f"the newest, {sources[numbers[0]].name}" if numbers[0] else "the first"
+        report(f"{name} has {len(sources)} recordings, and this is {which}. --recording picks from: {names}.")
+    return numbers if every else numbers[:1]
 
 
 def too_few_frames(frames: FrameSet, needed: int, purpose: str, cure: str = "") -> InputError:
@@ -291,10 +286,10 @@ def _find(
         frames = ArraySet(data, options.axes, fps, options.codes)
         options = replace(options, missing=None)
         if size and tuple(size) != (frames.format.height, frames.format.width):
-            return Found([as_described(each, options) for each in recordings_of(frames)])
-    if options.codes:
+            return Found(list(map(options.applied, recordings_of(frames))))
+    if options.recodes:
         with frames:
-            return Found([as_described(each, options) for each in recordings_of(frames)])
+            return Found(list(map(options.applied, recordings_of(frames))))
     if options.data_units is not None:
         frames.format = replace(frames.format, units=options.data_units)
     if options.interval:
@@ -305,6 +300,21 @@ def _find(
     if fps and fps != own.fps:
         report(f"{frames.name} is already prepared, so it keeps its frame rate.")
     return frames
+
+
+def _in_models_units(
+    found: FrameSet | Found, data: Data, like: FrameFormat | None, zr: Sequence[float] | None, report: Report
+) -> FrameSet | Found:
+    """The same data, unless it is rain that has to be converted."""
+    if not _has_own_units(data):
+        if zr:
+            raise InputError(f"--zr converts files and sets, but got {name_of(data)}.")
+        return found
+    if isinstance(found, Found):
+        return replace(found, sources=converted(found.sources, like, zr, report) or found.sources)
+    with found:
+        sources = converted(recordings_of(found), like, zr, report)
+    return Found(sources) if sources else found
 
 
 def _stored(path: Path, prefer: Sequence[str]) -> Path | None:

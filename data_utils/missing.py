@@ -9,6 +9,9 @@ import numpy as np
 from precnet_keras.data_utils import normalization
 from precnet_keras.data_utils.io.errors import InputError
 
+NO_ECHO_DBZ = -32.0
+"""The reflectivity of dry ground: the floor of the usual 8-bit scale."""
+
 _MOST_CODES = 2
 """How many fill values are looked for at each end of the range."""
 _FLATTENED = 0.1
@@ -21,6 +24,23 @@ def as_missing(values: np.ndarray, codes: Sequence[float]) -> np.ndarray:
     with np.errstate(over="ignore"):  # A code is rounded as the values were, so -9999 matches in float16.
         floats[np.isin(floats, np.asarray(codes).astype(floats.dtype))] = np.nan
     return floats
+
+
+def calibrated(
+    stored: np.ndarray,
+    gain: float,
+    offset: float,
+    fills: Sequence[float],
+    dry: Sequence[float] = (),
+    floor: float = 0,
+) -> np.ndarray:
+    """`gain * stored + offset`, but NaN for each of the `fills`, and `floor` for each `dry` code."""
+    if (gain, offset) == (1, 0) and not (fills or dry):
+        return stored
+    values = as_missing(stored, fills)
+    no_echo = np.isnan(as_missing(values, dry)) & ~np.isnan(values)
+    measured = np.where(no_echo, floor, values.astype(np.float64) * gain + offset)
+    return measured.astype(values.dtype if (gain, offset) == (1, 0) else np.result_type(values, np.float32))
 
 
 def _spelled(code: Any) -> str:
@@ -99,7 +119,7 @@ class Extremes:
         line = (
             f"{name} holds {' and '.join(map(_spelled, codes))}, but all its other "
             f"values lie from {rest[0]:g} to {rest[-1]:g}. If that stands for missing data, pass "
-            f"{' '.join(map(_missing_option, codes))}."
+            f"{' '.join(map(_missing_option, codes))}. A code for dry ground takes --no-echo instead."
         )
         if float(codes[0]) < plausible[0] or float(codes[-1]) > plausible[1]:
             raise InputError(

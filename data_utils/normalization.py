@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.rain import same_units
 from precnet_keras.data_utils.types import FrameFormat
 
 Span = tuple[float, float]
@@ -108,7 +109,7 @@ def for_model(
         return own
     past = overshoot(span, *theirs)
     if like.measured or (theirs != EIGHT_BIT and like.channels != 3):
-        unrelated = bool(own.units and like.units and own.units != like.units)
+        unrelated = bool(own.units and like.units and not same_units(own.units, like.units))
         unrelated |= dtype == np.uint16 and ours == SIXTEEN_BIT and theirs == (1.0, 0.0)
     elif theirs == EIGHT_BIT:
         unrelated = own.units is not None or past > 0 or ours in (SIXTEEN_BIT, (1.0, 0.0))

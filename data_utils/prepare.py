@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from precnet_keras.data_utils import depth_maps, normalization
 from precnet_keras.data_utils.io.errors import InputError
@@ -17,9 +18,10 @@ from precnet_keras.data_utils.preprocessing import (
     on_own_grid,
     units_of,
 )
-from precnet_keras.data_utils.readers.arrays import ArrayOptions
+from precnet_keras.data_utils.rain import converted
 from precnet_keras.data_utils.readers.depth import with_depth
 from precnet_keras.data_utils.readers.finding import find_sources
+from precnet_keras.data_utils.readers.options import ArrayOptions
 from precnet_keras.data_utils.readers.source import Scaling, Source, widest_scaling
 from precnet_keras.data_utils.store.writer import new_set_path, write_set
 from precnet_keras.data_utils.types import Clip, FrameFormat
@@ -39,12 +41,8 @@ def prepare(
     value_range: tuple[float, float] | None = None,
     depth: str | os.PathLike[str] | None = None,
     depth_scale: float | None = None,
-    axes: str | None = None,
-    variable: str | None = None,
-    missing: float | Sequence[float] | None = None,
-    data_units: str | None = None,
-    interval: float | None = None,
     report: Callable[[str], object] = note,
+    **described: Any,
 ) -> Path:
     """Stream footage into `folder/X_<name>.hkl`, and return that path.
 
@@ -58,8 +56,8 @@ def prepare(
         depth: A folder of depth maps, laid out and named as the frames are. It needs the `stretch` fit, and
             makes the default size 128x418, or for frames of other proportions a width of 416.
         depth_scale: The value of one metre in those maps. By default 256, or 1 for floats.
-        axes, variable, missing, data_units, interval: As for `open_data`.
         report: Gets a line for each thing that the user should know.
+        **described: As for `open_data`.
     """
     new_set_path(folder, name)
     if depth and fit == "crop":
@@ -70,10 +68,10 @@ def prepare(
         if not high > low:
             raise InputError(f"A range goes from low to high, but got {low:g} to {high:g}.")
         scaling = high - low, low
-    found = find_sources(paths, ArrayOptions(axes, variable, missing, data_units, interval))
+    found = find_sources(paths, ArrayOptions(**described))
     sources = [
-        replace(source, fps=(source_fps if source.keeps_size else None) or source.fps or source_fps or fps)
-        for source in found.sources
+        replace(x, fps=(source_fps if x.keeps_size or x.files else None) or x.fps or source_fps or fps)
+        for x in converted(found.sources, None, described.get("zr"), report) or found.sources
     ]
     fit = "stretch" if depth else fit
     usual = depth_maps.usual_size(sources[0].frame_size()) if depth else DEFAULT_SIZE

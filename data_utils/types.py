@@ -8,6 +8,9 @@ import numpy as np
 SOFTWARE = "precnet-keras output"
 """Our pictures, movies and arrays carry this tag, so that they are not taken for footage in a folder."""
 
+EPOCH = "seconds since 1970-01-01"
+"""How dates are counted, in any calendar."""
+
 OUTPUT_MARKER = ".precnet-output"
 """The hidden file that marks a whole folder as our output."""
 

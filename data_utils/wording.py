@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 
-from precnet_keras.data_utils.types import FrameFormat
+from precnet_keras.data_utils.types import EPOCH, FrameFormat
 
 
 def counted(count: int, noun: str) -> str:
@@ -27,6 +28,16 @@ def lead_time(ahead: int, frame_format: FrameFormat) -> str:
     """Such as `+30 min` for measurements with a known interval, and otherwise `+6`."""
     fps = frame_format.measured and frame_format.fps
     return f"+{duration(ahead, fps) if fps else ahead}"
+
+
+def clock_time(seconds: float, calendar: str, fps: float) -> str:
+    """Such as `2024-06-01 12:55`, for a time since `EPOCH`. Seconds show if frames are not minutes apart."""
+    layout = "%Y-%m-%d %H:%M:%S" if round(1 / fps, 3) % 60 else "%Y-%m-%d %H:%M"
+    if calendar == "standard" and 0 <= seconds < 1e11:  # Radar formats are read without cftime.
+        return (datetime(1970, 1, 1) + timedelta(seconds=round(seconds))).strftime(layout)
+    import cftime
+
+    return cftime.num2date(round(seconds), EPOCH, calendar).strftime(layout)
 
 
 def some_of(names: Sequence[object], most: int = 4) -> str:

@@ -12,10 +12,9 @@ import numpy as np
 
 from precnet_keras.data_utils.io.archives import Member, walk
 from precnet_keras.data_utils.io.errors import InputError, UnclearInput
-from precnet_keras.data_utils.missing import as_missing
 from precnet_keras.data_utils.readers import arrays, images, seq, stored, tiff, video
-from precnet_keras.data_utils.readers.arrays import ArrayOptions
-from precnet_keras.data_utils.readers.series import date_in, sort_pictures
+from precnet_keras.data_utils.readers.options import ArrayOptions
+from precnet_keras.data_utils.readers.series import date_in, elapsed_in, sort_pictures
 from precnet_keras.data_utils.readers.source import Source, shared_units, widest_scaling
 from precnet_keras.data_utils.readers.timing import by_their_times
 from precnet_keras.data_utils.store.frame_set import FrameSet
@@ -75,43 +74,31 @@ def find_sources(paths: Iterable[str | os.PathLike[str]], options: ArrayOptions 
             found.sources += sources
     for folder, files in pictures.items():
         found.sources += _recordings(files, _folder_name(folder), options, found)
-    found.sources = [as_described(source, options) for source in found.sources]
+    found.sources = list(map(options.applied, found.sources))
     return found
-
-
-def as_described(source: Source, options: ArrayOptions) -> Source:
-    """A recording with the missing values, units and interval that the user gave."""
-    codes, read = options.codes, source.read
-
-    def read_with_gaps(step: int) -> Iterator[Frame]:
-        return (replace(frame, pixels=as_missing(frame.pixels, codes)) for frame in read(step))
-
-    if codes:  # A stated range may have been wide only to hold them.
-        source = replace(source, read=read_with_gaps, scaling=None, units=source.units or "")
-    if options.data_units is not None:
-        source = replace(source, units=options.data_units)
-    return replace(source, fps=1 / options.interval) if options.interval else source
 
 
 def open_file(path: Path, name: str, options: ArrayOptions) -> list[Source]:
     """The recordings in one file. A picture is a recording of one frame."""
     suffix = path.suffix.lower()
+    if suffix in images.SUFFIXES and options.palette:
+        return [images.open_indices(path, name)]
     if suffix in images.SUFFIXES and not (suffix == ".gif" and images.is_animated(path)):
         return [images.open_image(path, name)]
     if not path.stat().st_size:
         raise InputError(f"{path} is empty, or cut off.")
     if suffix in tiff.SUFFIXES:
-        return tiff.open_tiff(path, name, options.axes)
+        return tiff.open_tiff(path, name, options)
     if suffix in arrays.SUFFIXES:
         return arrays.open_array(path, name, options)
     return [seq.open_seq(Member(path), name)] if suffix == ".seq" else video.open_video(Member(path), name)
 
 
-def read_picture(path: Path, options: ArrayOptions | None = None) -> np.ndarray:
+def read_picture(path: Path) -> np.ndarray:
     """A file of one frame, as (height, width, channels)."""
     if path.suffix.lower() in images.SUFFIXES:
         return images.decode_image(path.read_bytes(), path)
-    return next(open_file(path, "", options or ArrayOptions())[0].read(1)).pixels
+    return next(open_file(path, "", ArrayOptions())[0].read(1)).pixels
 
 
 def _is_picture(path: Path, sources: list[Source]) -> bool:
@@ -216,6 +203,10 @@ def _recordings(
 ) -> list[Source]:
     """The recordings among one folder's pictures. If there are several, each is named by its first file."""
     series, copies, strays = sort_pictures(pictures)
+    stated = {each.times[0] for each in pictures.values() if each.calendar and each.times is not None}
+    grids = {(each.size, each.grid and each.grid[:2]) for each in pictures.values()}
+    if len(stated) == len(pictures) and len(grids) == 1:  # Their own times outweigh their names.
+        series, copies, strays = [[list(pictures)]], [], []
     frames = [runs for runs in series if not _MASKS.search(runs[0][0].stem)] or series
     masks = [runs[0][0] for runs in series if frames is not series and _MASKS.search(runs[0][0].stem)]
     for why, names in (
@@ -228,36 +219,45 @@ def _recordings(
     sources = []
     for runs in frames:
         paths = [path for run in runs for path in run]
-        times = _times({path: pictures[path] for path in paths})
-        if times is None or options.interval:
+        times, calendar = _times({path: pictures[path] for path in paths}, options)
+        if times is None:
             found.gaps += [f"{folder}/{run[0].name}" for run in runs[1:]]
             sources += [_pictures(run, folder, pictures, options) for run in runs]
         else:
-            whole = _pictures(paths, folder, pictures, options)
-            sources += by_their_times(whole, times, partial(_read_pictures, paths, options))
+            whole = replace(_pictures(paths, folder, pictures, options), calendar=calendar)
+            sources += by_their_times(
+                whole, times, partial(_read_pictures, paths, pictures), options.interval
+            )
     if len(sources) == 1:
         return sources
     return [replace(source, name=f"{folder}/{source.files[0].name}") for source in sources]
 
 
-def _times(scans: dict[Path, Source]) -> np.ndarray | None:
-    """The time of each HDF5 or NetCDF file, as all of them state it, or else as all their names do."""
-    if any(path.suffix.lower() not in arrays.SCANS for path in scans):
-        return None
-    stated, named = [each.start for each in scans.values()], list(map(date_in, scans))
-    if None not in stated and len(set(stated)) > 1:
-        return np.array(stated)
-    return np.array(named) if None not in named and len(set(named)) == len(named) else None
+def _times(scans: dict[Path, Source], options: ArrayOptions) -> tuple[np.ndarray | None, str | None]:
+    """The time of each file, as all of them state it or else as all their names do, and its calendar."""
+    stated = [each.times[0] for each in scans.values() if each.times is not None]
+    if len(stated) == len(scans) and len(set(stated)) >= min(2, len(scans)):
+        return np.array(stated), next(iter(scans.values())).calendar
+    # A camera's pictures are dated too, but are seldom evenly spaced.
+    measured = options.palette or all(
+        x.grid or path.suffix.lower() in arrays.SCANS for path, x in scans.items()
+    )
+    for read, calendar in ((elapsed_in, None), (date_in, "standard"))[: 2 if measured else 1]:
+        named = [read(path.stem) for path in scans]
+        if len(set(named) - {None}) == len(named):
+            return np.array(named, float), calendar
+    return None, None
 
 
-def _read_pictures(paths: list[Path], options: ArrayOptions, numbers: Sequence[int]) -> Iterator[Frame]:
+def _read_pictures(paths: list[Path], stills: dict[Path, Source], numbers: Sequence[int]) -> Iterator[Frame]:
     for index in numbers:
-        yield Frame(read_picture(paths[index], options), index, origin=str(paths[index]))
+        [frame] = stills[paths[index]].read(1)
+        yield Frame(frame.pixels, index, origin=str(paths[index]))
 
 
 def _pictures(paths: list[Path], folder: str, pictures: dict[Path, Source], options: ArrayOptions) -> Source:
     def read(step: int) -> Iterator[Frame]:
-        return _read_pictures(paths, options, range(0, len(paths), step))
+        return _read_pictures(paths, pictures, range(0, len(paths), step))
 
     stills = [pictures[path] for path in paths]
     first = stills[0]
@@ -269,7 +269,7 @@ def _pictures(paths: list[Path], folder: str, pictures: dict[Path, Source], opti
                 f"{still.label} holds {still.grid.variable}, but {first.label} holds {first.grid.variable}. "
                 "Pass --variable with one of them."
             )
-        if still.size == first.size and still.grid.digest != first.grid.digest:
+        if still.size == first.size and still.grid.place != first.grid.place:
             raise InputError(
                 f"{still.label} has other coordinates than {first.label}. A recording has one grid: give "
                 "each its own folder."
@@ -281,7 +281,8 @@ def _pictures(paths: list[Path], folder: str, pictures: dict[Path, Source], opti
         count=len(paths),
         fps=None,
         read=read,
-        keeps_size=paths[0].suffix.lower() in arrays.SUFFIXES,
+        keeps_size=paths[0].suffix.lower() in arrays.SUFFIXES or bool(first.grid),
+        times=None,
         scaling=widest_scaling(still.scaling for still in stills),
         files=paths,
         folder=folder,

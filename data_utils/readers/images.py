@@ -90,8 +90,25 @@ def open_image(path: Path, name: str) -> Source:
     with _opened(path, path) as image:
         if image.format in ("PNG", "WEBP") and getattr(image, "is_animated", False):
             return _animation(path, name)
+        if image.format == "GIF" and b"PRDT=" in image.info.get("comment", b""):
+            raise InputError(
+                f"{path} is a MeteoSwiss radar scan, whose colours stand for values. Pass --palette with a "
+                "table of the value of each index, and --data-units."
+            )
         maximum = _stated_maximum(image)
     return replace(picture, scaling=(float(maximum), 0.0)) if maximum and maximum < 65535 else picture
+
+
+def open_indices(path: Path, name: str) -> Source:
+    """A picture as a recording of one frame, which holds each pixel's index in the palette."""
+
+    def read(step: int) -> Iterator[Frame]:
+        with _opened(path, path) as image:
+            if image.mode not in ("P", "L", "I", "I;16") or getattr(image, "is_animated", False):
+                raise InputError(f"--palette is for still pictures of indices, but {path} is not one.")
+            yield Frame(np.asarray(image)[..., None], 0, origin=str(path))
+
+    return Source(name, str(path), 1, None, read)
 
 
 def _animation(path: Path, name: str) -> Source:

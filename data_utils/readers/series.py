@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import pairwise
@@ -28,14 +29,20 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _DATE = re.compile(
-    r"""(?<!\d) (?P<year>(?:19|20)\d\d) [-_.]? (?P<month>\d\d) (?: [-_.]? (?P<day>\d\d)
-        (?: (?:\ at\ |[-_.t\ ])? (?P<hour>\d\d) (?: [-_.:h]? (?P<minute>\d\d)
+    r"""(?<!\d) (?P<year>(?:19|20)\d\d) [-_./y]? (?P<month>\d\d) (?: [-_./m]? (?P<day>\d\d)
+        (?: (?:\ at\ |d_|[-_./t\ ])? (?P<hour>\d\d) (?: [-_.:h]? (?P<minute>\d\d)
         (?: [-_.:m]? (?P<second>\d\d) (?: [-_.,]? (?P<fraction>\d+) )? )? )? )? )? (?!\d)""",
     re.VERBOSE,
 )
 _TIME_OF_DAY = re.compile(
     r"""(?<!\d) (?P<hour>\d\d) [-_.:h] (?P<minute>\d\d) [-_.:m] (?P<second>\d\d)
         (?: [-_.,] (?P<fraction>\d{3,}) )? (?![-_.:]?\d)""",
+    re.VERBOSE,
+)
+_DAY_OF_YEAR = re.compile(r"^[a-z]{3}(\d{9})[a-z]")  # MeteoSwiss's yydddHHMM.
+_ELAPSED = re.compile(
+    r"(?<![\d.]) (?=\d+d[-_]?\d+h | \d+h[-_]?\d+m(?!\d)) (?:(\d+)d[-_]?)? (\d+)h"
+    r"(?:[-_]?(\d+)m(?:in)?)? (?:[-_]?(\d+)s)? (?![a-z\d])",
     re.VERBOSE,
 )
 _UNIX_TIME = re.compile(r"(?<!\d)(1\d{9})[-_](\d{3}|\d{6}|\d{9})(?!\d)")
@@ -90,16 +97,24 @@ def sort_pictures(paths: Iterable[Path]) -> Sorted:
     return Sorted([_runs(each) for each in series], in_natural_order(copies), strays)
 
 
-def date_in(path: Path) -> float | None:
-    """The date and time in a file's name, as seconds since 1970, if it holds at least a valid day."""
-    match = _DATE.search(_plain(path.stem))
-    if not match or not match["day"]:
+def date_in(name: str) -> float | None:
+    """The date and time in a name, as seconds since 1970, if it holds at least a valid day."""
+    with suppress(ValueError):
+        if match := _DAY_OF_YEAR.search(_plain(name)):
+            return datetime.strptime(f"{match[1]}Z", "%y%j%H%M%z").timestamp()
+        if (match := _DATE.search(_plain(name))) and match["day"]:
+            fields = [int(value) for value in match.groups()[:-1] if value]
+            return datetime(*fields, tzinfo=UTC).timestamp()  # type: ignore[arg-type, misc]
+    return None
+
+
+def elapsed_in(name: str) -> float | None:
+    """The seconds in a name such as `01d02h20m`, as time-lapse microscopes write it."""
+    if not (match := _ELAPSED.search(_plain(name))) or date_in(name) is not None:
         return None
-    fields = [int(value) for value in match.groups()[:-1] if value]
-    try:
-        return datetime(*fields, tzinfo=UTC).timestamp()  # type: ignore[arg-type, misc]
-    except ValueError:
-        return None
+    return sum(
+        int(count or 0) * unit for count, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True)
+    )
 
 
 def _plain(stem: str) -> str:
@@ -123,6 +138,9 @@ def _with_clocks_as_seconds(stems: dict[Path, str]) -> dict[Path, str]:
         return f"@{int(moment.total_seconds())}.{match['fraction'] or 0}@"
 
     result = {path: _UNIX_TIME.sub(r"\1.\2", stem) for path, stem in stems.items()}
+    for path, stem in stems.items():
+        if (elapsed := elapsed_in(stem)) is not None:
+            result[path] = _ELAPSED.sub(f"t{elapsed}@", stem, count=1)
     for paths in _grouped(stems, lambda path: re.sub(r"\d+", "0", stems[path])):
         for pattern in (_DATE, _TIME_OF_DAY):
             try:

@@ -15,20 +15,35 @@ Scaling = tuple[float, float]
 """A scale and an offset: the network sees `(value - offset) / scale`."""
 
 
-class Grid(NamedTuple):
-    """Where the coordinates of a NetCDF variable are.
+class Georeference(NamedTuple):
+    """Where a regular grid lies on the Earth.
 
     Attributes:
-        dims: The name of each of its dimensions, by its letter of NTHWC.
-        calendar: That of its times, if they are dates.
-        digest: It tells these rows and columns from others.
+        projection: As PROJ reads it, or "" if it is unknown.
+        corner: The x and y of the grid's left edge, at the upper edge of this `row`.
+        spacing: From one column to the next, and from one row to the next.
+        in_degrees: Whether the corner is a longitude and a latitude, and a projected spacing is in metres.
     """
 
-    path: Path
+    projection: str
+    corner: tuple[float, float]
+    spacing: tuple[float, float]
+    row: int = 0
+    in_degrees: bool = False
+
+
+class Grid(NamedTuple):
+    """What a field is called in its file, and where it lies.
+
+    Attributes:
+        place: It tells these rows and columns from others. For NetCDF, it is a digest of the coordinates.
+        path, dims: The NetCDF file, and the name of each dimension by its letter of NTHWC.
+    """
+
     variable: str
-    dims: Mapping[str, str]
-    calendar: str | None
-    digest: str
+    place: Georeference | str | None
+    path: Path | None = None
+    dims: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -50,8 +65,9 @@ class Source:
         remark: A sentence that the user should read about it.
         units: Those of its values, if they are stated, or "" if it is only known that they are measurements.
         resized: Whether it is from a stored set whose frames may have been resized.
-        start: The time of its first frame in seconds, on the file's own clock.
-        grid: Its coordinates, if it is from NetCDF.
+        times: That of each frame in seconds, if its files state them.
+        calendar: That of its times, if they are dates, which count from `EPOCH`.
+        grid: Its coordinates, if it is from a format that has them.
     """
 
     name: str
@@ -68,7 +84,8 @@ class Source:
     remark: str | None = None
     units: str | None = None
     resized: bool = False
-    start: float | None = None
+    times: np.ndarray | None = None
+    calendar: str | None = None
     grid: Grid | None = None
 
     def first_pixels(self) -> np.ndarray:
@@ -86,6 +103,12 @@ class Source:
         """The height and width of its first frame."""
         height, width = self.size or self.first_pixels().shape[:2]
         return height, width
+
+
+def newest(sources: Sequence[Source]) -> int:
+    """The number of the recording that ends last if all are dated, and otherwise 0."""
+    ends = [each.times[-1] for each in sources if each.calendar and each.times is not None]
+    return int(np.argmax(ends)) if len(ends) == len(sources) else 0
 
 
 def numbered(sources: list[Source]) -> list[Source]:

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,8 +15,12 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from precnet_keras.data_utils.axes import clips_shape, parse_axes, take_frames
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.readers.arrays import recordings_in
+from precnet_keras.data_utils.readers.geotiff import open_geotiff
+from precnet_keras.data_utils.readers.options import ArrayOptions
 from precnet_keras.data_utils.readers.source import Source, numbered
-from precnet_keras.data_utils.readers.timing import SECONDS
+from precnet_keras.data_utils.readers.timing import seconds_in
+from precnet_keras.data_utils.readers.variables import Array
 from precnet_keras.data_utils.transforms import as_pixels, check_shape
 from precnet_keras.data_utils.types import Frame
 
@@ -42,9 +46,9 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
     try:
         with tifffile.TiffFile(path) as file:
             yield file
-    except (InputError, OSError):
-        raise
     except Exception as error:  # Damage surfaces from tifffile and its codecs as almost any type.
+        if isinstance(error, InputError) or getattr(error, "errno", None):
+            raise
         raise InputError(f"{path} is not a TIFF file, or is damaged or cut off: {error}") from error
 
 
@@ -56,11 +60,24 @@ def _count_pages(file: tifffile.TiffFile, path: Path) -> int:
     return pages
 
 
+def _full_pages(file: tifffile.TiffFile) -> list[int]:
+    """The pages that are neither overviews nor masks."""
+    pages = (page.aspage() for page in file.pages)
+    return [at for at, page in enumerate(pages) if not at or not (page.is_reduced or page.is_mask)]
+
+
+def _is_a_map(page: tifffile.TiffPage, axes: str) -> bool:
+    """Whether it is a GeoTIFF of values, and not of colours."""
+    stated = page.is_geotiff or "GDAL_NODATA" in page.tags or "GDAL_METADATA" in page.tags
+    scaled = 'role="scale"' in page.tags.valueof("GDAL_METADATA", "")
+    return stated and (page.photometric == PHOTOMETRIC.MINISBLACK or scaled or "C" not in (axes or "C"))
+
+
 def _page_numbers(file: tifffile.TiffFile, path: Path, axes: str | None) -> list[np.ndarray]:
     """For each recording, the page of each (frame, channel): microscopes store every channel as a page."""
-    pages = _count_pages(file, path)
+    pages = len(file.pages)
     if not (file.is_imagej or file.is_ome or file.is_shaped):
-        return [np.arange(pages)[:, None]]
+        return [np.array(_full_pages(file), int)[:, None]]
     first = file.series[0]
     if file.is_imagej and first.kind not in ("imagej", "ome", "mmstack"):
         raise InputError(f"{path} is cut off: it holds fewer pages than it states.")
@@ -81,18 +98,23 @@ def _page_numbers(file: tifffile.TiffFile, path: Path, axes: str | None) -> list
         letters = _outer_axes(file, series, len(outer), path, axes)
         grid = numbers.reshape(*outer, 1, 1)
         for at in range(clips_shape(grid.shape, f"{letters}HW", path)[0]):
-            own = take_frames(grid, f"{letters}HW", at, slice(None))[:, 0, 0]
+            own = take_frames(grid.__getitem__, f"{letters}HW", at, slice(None))[:, 0, 0]
             own = own[:, (own >= 0).any(axis=0)]
             recordings.append(own[(own >= 0).all(axis=1)])
     return [numbers for numbers in recordings if numbers.size]
+
+
+def _across_pages(axes: str, series: tifffile.TiffPageSeries) -> bool:
+    """Whether these axes take each page as a picture, as the file does."""
+    return axes.endswith(series.keyframe.axes.translate(str.maketrans("YXS", "HWC")))
 
 
 def _outer_axes(
     file: tifffile.TiffFile, series: tifffile.TiffPageSeries, count: int, path: Path, axes: str | None
 ) -> str:
     """The axes that run across pages, in letters of NTC. A single stack of slices counts as time."""
-    if axes and len(given := parse_axes(axes)) == series.ndim and not set(given[:count]) & {"H", "W"}:
-        return given[:count]
+    if axes and len(axes) == series.ndim:
+        return axes[:count]
     stated = series.axes[:count]
     shown_as_channels = (file.imagej_metadata or {}).get("mode") in ("composite", "color")
     if series.kind == "imagej" and stated == "C" and series.shape[0] > 4 and not shown_as_channels:
@@ -110,7 +132,7 @@ def _rates(file: tifffile.TiffFile) -> list[float | None]:
     """The frame rate of each series, where ImageJ or OME metadata gives the interval."""
 
     def rate(interval: object, unit: object) -> float | None:
-        seconds = float(str(interval or 0)) * SECONDS.get(str(unit).lower(), 0)
+        seconds = float(str(interval or 0)) * seconds_in(str(unit))
         return 1 / seconds if 0 < seconds < math.inf else None
 
     if not file.is_ome:
@@ -168,13 +190,21 @@ def _page(file: tifffile.TiffFile, number: int, path: Path) -> np.ndarray:
     return as_pixels(np.rot90(values[:, ::-1] if mirror else values, turns), path)
 
 
-def open_tiff(path: Path, name: str, axes: str | None = None) -> list[Source]:
+def open_tiff(path: Path, name: str, options: ArrayOptions) -> list[Source]:
     """The recordings in a TIFF file: one, or one for each position of a microscope's stage.
 
-    Args:
-        axes: The user's word on a stack's axes. It is used if it has a letter for each.
+    `options.axes` is used if it has a letter for each of a stack's axes.
     """
+    axes = parse_axes(options.axes) if options.axes else ""
     with _opened(path) as file:
+        if _count_pages(file, path) and (options.palette or _is_a_map(file.pages.first, axes)):
+            array = open_geotiff(path, _full_pages(file), axes, raw=bool(options.palette))
+            return recordings_in(array, path, name, options.interval)
+        series = file.series[0] if axes else None
+        if series and len(axes) == series.ndim and not _across_pages(axes, series):
+            whole = cache(partial(tifffile.imread, path, out="memmap"))
+            array = Array(series.shape, lambda index: whole()[index], axes, release=whole.cache_clear)
+            return recordings_in(array, path, name, options.interval)
         recordings, rates, page = _page_numbers(file, path, axes), _rates(file), file.pages.first
         packed = page.bitspersample in range(9, 16) and page.photometric != PHOTOMETRIC.PALETTE
         scaling = (2.0**page.bitspersample - 1, 0.0) if packed else None

@@ -15,15 +15,16 @@ from precnet_keras.data_utils.wording import counted, duration
 
 T = TypeVar("T")
 
-SECONDS = {
-    **dict.fromkeys(("us", "usec", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"), 1e-6),
-    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1e-3),
-    **dict.fromkeys(("s", "sec", "second", "seconds"), 1.0),
-    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
-    **dict.fromkeys(("d", "day", "days"), 86400.0),
+_SECONDS = {
+    **dict.fromkeys(("ns", "nsec", "nanosecond"), 1e-9),
+    **dict.fromkeys(("us", "usec", "microsec", "microsecond", "\N{GREEK SMALL LETTER MU}s"), 1e-6),
+    **dict.fromkeys(("ms", "msec", "millisec", "millisecond"), 1e-3),
+    **dict.fromkeys(("s", "sec", "second"), 1.0),
+    **dict.fromkeys(("min", "minute"), 60.0),
+    **dict.fromkeys(("h", "hr", "hour"), 3600.0),
+    **dict.fromkeys(("d", "day"), 86400.0),
+    "week": 604800.0,
 }
-"""The length of each unit of time, as files spell it."""
 
 _MOST_SKIPPED = 3
 """How many scans in a row may be absent before a new recording starts."""
@@ -31,6 +32,12 @@ _JITTER = 0.2
 """How far from its place a scan may be, as a share of the usual interval."""
 _MAX_REPEATS = 100
 """How many evenly spaced frames an uneven video may become, for each frame that it holds."""
+
+
+def seconds_in(unit: str) -> float:
+    """The length of a unit of time, however files spell it, or 0 if it is none."""
+    unit = unit.strip().casefold()
+    return _SECONDS.get(unit) or _SECONDS.get(unit.removesuffix("s"), 0.0)
 
 
 def _usual_rate(seconds: np.ndarray, stated: float | None) -> tuple[float | None, bool]:
@@ -97,30 +104,39 @@ def evenly_spaced(
 
 
 def by_their_times(
-    whole: Source, seconds: np.ndarray, take: Callable[[list[int]], Iterator[Frame]], timed: bool = True
+    whole: Source,
+    seconds: np.ndarray,
+    take: Callable[[list[int]], Iterator[Frame]],
+    interval: float | None,
+    timed: bool = True,
 ) -> list[Source]:
     """The recordings among scans at these times. A scan that is absent becomes a missing frame.
 
     Args:
         whole: All the scans, in the order of `seconds`.
         take: Yields the scans of these numbers.
+        interval: The user's word that scans are this far apart. Times still sort them, and cut at pauses.
         timed: False if the times are in no known unit, so that they give the spacing but no rate.
     """
     if not np.isfinite(seconds).all():
+        if interval:
+            return [whole]
         raise InputError(f"{whole.label} has a frame whose time is missing. Pass --interval to ignore times.")
-    if len(seconds) == 1:
-        return [replace(whole, start=float(seconds[0]) if timed else None)]
+    if not np.ptp(seconds) and (interval or len(seconds) == 1):
+        return [replace(whole, times=seconds if timed and len(seconds) == 1 else None)]
     order = np.argsort(seconds, kind="stable")
     gaps = np.diff(seconds[order])
     cure = "Resample it, or pass --interval to take the frames as evenly spaced."
-    if not gaps.all():
+    if not (interval or gaps.all()):
         raise InputError(f"{whole.label} has two frames for the same time. {cure}")
-    usual = float(np.quantile(gaps, 0.5, method="lower"))
+    usual = float(np.quantile(gaps[gaps > 0], 0.5, method="lower"))
     if timed and abs(usual - (whole_minutes := 60 * round(usual / 60))) < 0.02 * usual:
         usual = whole_minutes  # Scans end a few seconds early or late, and stored times are rounded.
     steps = np.maximum(1, np.rint(gaps / usual)).astype(int)
     breaks = steps > _MOST_SKIPPED + 1
-    if len(uneven := gaps[~breaks & (np.abs(gaps / usual - steps) > _JITTER)]):
+    if interval:
+        steps, usual = np.ones_like(steps), interval
+    elif len(uneven := gaps[~breaks & (np.abs(gaps / usual - steps) > _JITTER)]):
         most, odd = (duration(1, 1 / gap) if timed else f"{gap:g}" for gap in (usual, uneven[0]))
         raise InputError(
             f"{whole.label} has uneven times: most frames are {most} apart, but two are {odd}. {cure}"
@@ -145,12 +161,13 @@ def by_their_times(
     for run in np.split(np.arange(len(order)), np.flatnonzero(breaks) + 1):
         numbers = dict(zip((places[run] - places[run[0]]).tolist(), order[run].tolist(), strict=True))
         count = max(numbers) + 1
-        remarks = [whole.remark] if whole.remark else []
+        remarks = []
         if count > len(run):
             remarks.append(f"{counted(count - len(run), 'absent frame')} will count as missing.")
         if run[0]:
             remarks.append("the times jump, so a new recording starts here.")
         files = [whole.files[number] for number in order[run]] if whole.files else ()
+        times = seconds[order[run]] if interval else seconds[order[run[0]]] + usual * np.arange(count)
         sources.append(
             replace(
                 whole,
@@ -159,7 +176,7 @@ def by_their_times(
                 read=partial(read, numbers),
                 files=files,
                 remark=" Also, ".join(remarks) or None,
-                start=float(seconds[order[run[0]]]) if timed else None,
+                times=times if timed else None,
             )
         )
     return sources

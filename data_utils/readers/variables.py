@@ -1,47 +1,95 @@
-"""What a file of named arrays says about them: which is footage, its axes, its calibration and its times."""
+"""An array in a file of any format, with what the file says about it, and which of several is footage."""
 
-from collections.abc import Mapping
+import importlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import h5py
 import numpy as np
+from natsort import natsorted
 
 from precnet_keras.data_utils.io.errors import UnclearInput
-from precnet_keras.data_utils.missing import as_missing
+from precnet_keras.data_utils.readers.series import date_in
+from precnet_keras.data_utils.readers.source import Grid
 from precnet_keras.data_utils.wording import some_of
 
-_AXIS_LABELS = {
-    **dict.fromkeys(("n", "batch", "clip", "sequence", "recording"), "N"),
-    **dict.fromkeys(("member", "realization", "ensemble", "number"), "N"),
-    **dict.fromkeys(("t", "time", "frame", "step", "valid_time"), "T"),
-    **dict.fromkeys(("y", "h", "height", "row"), "H"),
-    **dict.fromkeys(("x", "w", "width", "column"), "W"),
-    **dict.fromkeys(("c", "channel", "band"), "C"),
-}
-_ODIM_UNITS = {"DBZH": "dBZ", "DBZV": "dBZ", "TH": "dBZ", "RATE": "mm/h", "ACRR": "mm"}
+_EXTRAS = {"netcdf": ("cftime", "h5netcdf", "pyproj", "xarray"), "geotiff": ("rasterio",)}
 
 
-def choose_variable(shapes: Mapping[str, tuple[int, ...]], variable: str | None, path: Path) -> str:
-    """The array that the user named, or else the only one that could be footage."""
+@dataclass(frozen=True)
+class Array:
+    """An array that stays in its file. Attributes that a `Source` has too mean the same.
+
+    Attributes:
+        read: Gives the values, calibrated, at a slice or a sorted list for each axis.
+        timed: False if the `times` are in no known unit, so that they give the spacing but no rate.
+        clips: The frames of each recording, if the file lists them.
+        release: Lets go of whatever `read` has kept.
+    """
+
+    shape: tuple[int, ...]
+    read: Callable[[tuple[Any, ...]], np.ndarray]
+    axes: str | None = None
+    units: str | None = None
+    times: np.ndarray | None = None
+    calendar: str | None = None
+    grid: Grid | None = None
+    timed: bool = True
+    clips: Sequence[range] = ()
+    release: Callable[[], object] = lambda: None
+
+
+def require_extra(extra: str, path: object) -> Any:
+    """The main library of an extra, or a refusal that says how to get it."""
+    try:
+        return [importlib.import_module(name) for name in _EXTRAS[extra]][-1]
+    except ImportError as error:
+        raise UnclearInput(
+            f'{path} needs the {extra} extra: pip install ".[{extra}]" in a clone of precnet-keras.'
+        ) from error
+
+
+def choose_variables(shapes: Mapping[str, tuple[int, ...]], variable: str | None, path: Path) -> list[str]:
+    """The array that the user named, or else the only one that could be footage.
+
+    Arrays of one shape are the scans of a recording if a pattern names them, or if each is named by its date.
+    """
     pictures = [name for name, shape in shapes.items() if len(shape) >= 2]
     listed = some_of([f"{name} {shapes[name]}" for name in pictures], 10)
     if not pictures:
         raise UnclearInput(f"{path} holds no array of numbers with a height and a width.")
-    if variable is not None:
-        if variable.strip("/") not in shapes:
+    if variable is None:
+        dated = [name for name in pictures if date_in(name) is not None]
+        chosen = [name for name in pictures if len(shapes[name]) >= 3] or (dated[1:] and dated) or pictures
+        scans = len(set(map(date_in, chosen)) - {None}) == len(chosen)
+    else:
+        wanted, scans = variable.strip("/"), "*" in variable
+        chosen = [name for name in pictures if fnmatchcase(name, wanted) or name.endswith(f"/{wanted}")]
+        if not (chosen := [wanted] if wanted in shapes else chosen):
             raise UnclearInput(f"{path} has no array called {variable!r}. --variable picks from: {listed}.")
-        return variable.strip("/")
-    likely = [name for name in pictures if len(shapes[name]) >= 3] or pictures
-    if len(likely) > 1:
-        raise UnclearInput(f"{path} holds several arrays. Pass --variable with one of: {listed}.")
-    return likely[0]
+    if len(chosen) > 1 and not (scans and len({shapes[name] for name in chosen}) == 1):
+        raise UnclearInput(
+            f"{path} holds several arrays. Pass --variable with one of: {listed}. If each is one frame, pass "
+            "a pattern for them, such as 'scan*'."
+        )
+    return natsorted(chosen)
 
 
-def axis_letter(label: str) -> str:
-    """The letter of an axis with this name, or nothing if the name does not tell."""
-    return _AXIS_LABELS.get(label.lower().removesuffix("s"), "")
+def stack_of(scans: Mapping[str, Array]) -> Array:
+    """Arrays of one shape as the frames of one, at the dates in their names."""
+    arrays, dates = list(scans.values()), list(map(date_in, scans))
+    if len(arrays) == 1:
+        return arrays[0]
+
+    def read(index: tuple[Any, ...]) -> np.ndarray:
+        return np.stack([arrays[at].read(index[1:]) for at in np.arange(len(arrays))[index[0]]])
+
+    first, times = arrays[0], None if None in dates else np.array(dates)
+    axes = "THW" if len(first.shape) == 2 else None
+    return Array((len(arrays), *first.shape), read, axes, first.units, times, "standard", first.grid)
 
 
 def text_of(value: Any) -> str:
@@ -51,61 +99,7 @@ def text_of(value: Any) -> str:
     return "" if isinstance(text, h5py.Empty) else str(text).strip()
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """How the numbers in an HDF5 data set become measurements.
-
-    Attributes:
-        gain, offset: A measurement is `gain * number + offset`.
-        fills: The numbers that stand for no measurement.
-        dry: The numbers that stand for no rain.
-        remark: A sentence that the user should read.
-    """
-
-    gain: float = 1.0
-    offset: float = 0.0
-    fills: tuple[float, ...] = ()
-    dry: tuple[float, ...] = ()
-    units: str | None = None
-    remark: str | None = None
-
-    @classmethod
-    def of(cls, data: h5py.Dataset) -> Self:
-        """As stated under the CF conventions, or in the radar formats of ODIM and of KNMI."""
-        groups = (data.parent.parent.get("what"), data.parent.get("what"), data.parent.get("calibration"))
-        nodes = [*(group for group in groups if isinstance(group, h5py.Group)), data]
-        names = {name: node for node in nodes for name in node.attrs}
-
-        def numbers(*keys: str) -> tuple[float, ...]:
-            found = (np.ravel(names[key].attrs[key]) for key in keys if key in names)
-            return tuple(float(x) for each in found if each.dtype.kind in "uif" for x in each)
-
-        def text(key: str) -> str:
-            return text_of(names[key].attrs[key]) if key in names else ""
-
-        # On a data set of another kind, `gain` and `offset` may be the settings of a camera.
-        odim = "quantity" in names and names["quantity"] is not data
-        gain, offset = ("gain", "offset") if odim else ("scale_factor", "add_offset")
-        formula = text("calibration_formulas")
-        return cls(
-            (*numbers(gain), 1.0)[0],
-            (*numbers(offset), 0.0)[0],
-            numbers(
-                "_FillValue",
-                "missing_value",
-                "nodata",
-                "calibration_missing_data",
-                "calibration_out_of_image",
-            ),
-            numbers("undetect") if text("quantity") in ("RATE", "ACRR") else (),
-            text("units") or _ODIM_UNITS.get(text("quantity")),
-            f"the values are the stored numbers, PV in the file's formula {formula}." if formula else None,
-        )
-
-    def apply(self, stored: np.ndarray) -> np.ndarray:
-        """The measurements, with NaN where there is none."""
-        if (self.gain, self.offset, self.fills, self.dry) == (1, 0, (), ()):
-            return stored
-        values = as_missing(stored, self.fills)
-        measured = np.where(np.isin(stored, self.dry), 0, values.astype(np.float64) * self.gain + self.offset)
-        return measured.astype(np.result_type(values, np.float32))
+def numbers_of(attributes: Mapping[str, Any], *names: str) -> list[Any]:
+    """The numbers in those of these attributes that are there."""
+    found = (np.ravel(attributes[name]) for name in names if name in attributes)
+    return [number for each in found if each.dtype.kind in "uif" for number in each]

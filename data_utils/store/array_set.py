@@ -61,11 +61,14 @@ class ArraySet(FrameSet):
         clips = range(start // self._time, -(-stop // self._time))
         parts = [
             take_frames(
-                self._values, self._axes, at, slice(max(0, start - at * self._time), stop - at * self._time)
+                self._values.__getitem__,
+                self._axes,
+                at,
+                slice(max(0, start - at * self._time), stop - at * self._time),
             )
             for at in clips
         ]
-        return np.concatenate(parts or [take_frames(self._values, self._axes, 0, slice(0))])
+        return np.concatenate(parts or [take_frames(self._values.__getitem__, self._axes, 0, slice(0))])
 
 
 def _as_array(values: Any, missing: Sequence[float]) -> np.ndarray:

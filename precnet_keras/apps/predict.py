@@ -18,8 +18,9 @@ from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.loading import Data, own_size
-from precnet_keras.data_utils.readers import live, netcdf
-from precnet_keras.data_utils.readers.arrays import ArrayOptions
+from precnet_keras.data_utils.readers import live
+from precnet_keras.data_utils.readers.options import ArrayOptions
+from precnet_keras.data_utils.readers.variables import require_extra
 from precnet_keras.data_utils.wording import counted
 from precnet_keras.inference.stream import FullSizeStream
 from precnet_keras.inference.video import Model, PredictedFrame, Video, as_model
@@ -86,8 +87,8 @@ def write_predictions(
         play_fps: The frame rate of a movie, in place of the footage's own.
         overwrite: Replace an earlier output of this package. Any other file at `out` is always refused.
         **reading: `recording` names one of several; by default a movie plays all, and the other outputs take
-            the first. A model that moves pixels takes raw footage whole, at its own size, unless `size` or
-            `fit` is given. These and the other options are `open_data`'s.
+            the newest of dated ones, or else the first. A model that moves pixels takes raw footage whole, at
+            its own size, unless `size` or `fit` is given. These and the other options are `open_data`'s.
     """
     path, columns = Path(out), (frames or _STRIP_FRAMES) + steps
     kind = kind_of(path)
@@ -96,7 +97,7 @@ def write_predictions(
         raise InputError(
             f"{path} would be {columns} frames wide, but a strip holds {_MOST_COLUMNS}. Write a .gif or .mp4."
         )
-    if kind == ".nc" and netcdf.require_extra(path) and not steps:
+    if kind == ".nc" and require_extra("netcdf", path) and not steps:
         raise InputError(f"{path} holds only the forecast, so it needs 1 step or more.")
     kinds = [*writers.MOVIES, ".png", *writers.ARRAYS, ".nc", FOLDER]
     with new_outputs([path], kinds, source, overwrite) as [draft], live.opened(source) as source:
@@ -171,6 +172,5 @@ def _write_forecast(
         if each.ahead:
             forecast.append(views.numbers(each, "predicted"))
             uncertainty += [views.numbers(each, "uncertainty")] if "uncertainty" in each.units else []
-        elif each.frame:
-            last_seen = each.frame.index
+            last_seen = each.last_seen
     write_netcdf(path, forecast, uncertainty, video.sources[0], shape, last_seen, video.clips[0].fps)

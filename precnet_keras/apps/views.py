@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from precnet_keras.data_utils.wording import duration, lead_time
+from precnet_keras.data_utils.wording import clock_time, duration, lead_time
 from precnet_keras.inference.video import PredictedFrame, Video
 from precnet_keras.visualization.colours import Palette
 from precnet_keras.visualization.layouts import within
@@ -24,6 +24,11 @@ class Views:
             bool({"actual", "predicted"} & set(panels)), bool({"error", "uncertainty"} & set(panels))
         )
         self._dtype = np.dtype(np.float32)
+        self._dated = {
+            source.name: (source.times, source.calendar, clip.fps)
+            for source, clip in zip(video.sources, video.clips, strict=True)
+            if source.times is not None and source.calendar and clip.fps
+        }
 
     def numbers(self, each: PredictedFrame, name: str) -> np.ndarray:
         """What is predicted, or its uncertainty, in the source's units."""
@@ -43,9 +48,11 @@ class Views:
         title = each.recording
         if each.frame:
             title += f", frame {each.frame.index}"
-            if seconds := each.frame.seconds:
+            if (seconds := each.frame.seconds) and each.recording not in self._dated:
                 slow = self._format.measured and (self._format.fps or 1) < 1
                 title += f", {duration(1, 1 / seconds)}" if slow else f", {seconds:.2f} s"
+        if clock := self._clock(each):
+            title += f", {clock} UTC"
         row = self._row(self.shrunk(each, side or max(self._format.height, self._format.width)))
         return with_bars(compose([row], title), self._bars)
 
@@ -59,8 +66,14 @@ class Views:
     def strip(self, shrunk: Sequence[PredictedFrame]) -> np.ndarray:
         """A column for each of these predictions, and a row for each panel."""
         headings = [f"Frame {x.frame.index}" if x.frame and not x.ahead else self._lead(x) for x in shrunk]
+        title = shrunk[0].recording
+        if first := self._clock(shrunk[0]):
+            daily = (self._format.fps or 1) <= 1 / 86400
+            clocks = [self._clock(each).split()[0 if daily else 1] for each in shrunk]
+            leads = [f" ({lead_time(x.ahead, self._format)})" if x.ahead else "" for x in shrunk]
+            headings, title = list(map(str.__add__, clocks, leads)), f"{title}, from {first} UTC"
         rows = zip(map(self._label, self._panels), zip(*map(self._row, shrunk), strict=True), strict=True)
-        return with_bars(strip(headings, list(rows), shrunk[0].recording), self._bars)
+        return with_bars(strip(headings, list(rows), title), self._bars)
 
     def _map(self, each: PredictedFrame, name: str) -> np.ndarray:
         """A panel's (height, width, channels) as the network sees it."""
@@ -96,6 +109,14 @@ class Views:
 
     def _label(self, name: str) -> str:
         return name.title() if name in ("actual", "predicted") else self._palette.label(name.title())
+
+    def _clock(self, each: PredictedFrame) -> str:
+        """The date and time for which a prediction is valid, or nothing if the source has no dates."""
+        if each.recording not in self._dated:
+            return ""
+        times, calendar, fps = self._dated[each.recording]
+        seen = each.frame.index if each.frame and not each.ahead else each.last_seen
+        return clock_time(times[seen] + each.ahead / fps, calendar, fps)
 
     def _lead(self, each: PredictedFrame) -> str:
         return f"Forecast {lead_time(each.ahead, self._format)}"

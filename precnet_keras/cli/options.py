@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-DESCRIBING = ("axes", "variable", "missing", "data_units", "interval")
+DESCRIBING = ("axes", "variable", "missing", "data_units", "interval", "no_echo", "palette", "zr")
 
 
 def size(text: str) -> tuple[int, int]:
@@ -84,12 +84,21 @@ def add_array_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--variable", metavar="NAME", help="the array to read from a .npz, HDF5 or NetCDF file")
     add("--missing", type=number, action="append", metavar="VALUE", help="it marks missing data; repeatable")
+    add("--no-echo", type=number, action="append", metavar="VALUE", help="it marks dry ground; repeatable")
+    add("--palette", metavar="TABLE", help="a text file with the value of each index of a picture's palette")
     add("--data-units", metavar="NAME", help="of the values, such as dBZ (default: the file's)")
     add("--interval", type=seconds, metavar="TIME", help="between frames, such as 5min (default: the file's)")
+    add(
+        "--zr",
+        type=positive,
+        nargs=2,
+        metavar=("A", "B"),
+        help="convert rain by Z = A R^B, such as 200 1.6: to the model's units, or else to dBZ",
+    )
 
 
 def add_playback(parser: argparse.ArgumentParser) -> None:
     """Add the options of a command that runs a model along one recording."""
-    parser.add_argument("--recording", metavar="NAME", help="one of several (default: the first)")
+    parser.add_argument("--recording", metavar="NAME", help="one of several (default: the newest or first)")
     parser.add_argument("--size", type=size, metavar="HxW", help="for raw footage (default: the model's)")
     parser.add_argument("--fps", type=positive, metavar="N", help="for raw footage (default: the model's)")

@@ -75,7 +75,7 @@ def evaluate(
         window: The side of the windows of FSS, in pixels.
         silence: Units to hold at zero in each of our models.
         **reading: `size` and `fps` replace those that the first model was trained on, for raw footage.
-            `axes`, `variable`, `missing`, `data_units` and `interval` are as for `open_data`.
+            `axes`, `missing` and the others that describe the data are as for `open_data`.
     """
     plan = Protocol.named(protocol, horizon, overlap, seen)
     chosen, levels = (

@@ -71,6 +71,7 @@ class PredictedFrame(NamedTuple):
         ahead: How far into the forecast this is, or 0 while the model is still being shown frames.
         blank: Whether it was predicted before the model had seen any frame.
         covered: Where any frame so far has had a value, or None if that is everywhere.
+        last_seen: For a forecast, the number of the frame that it follows.
     """
 
     recording: str
@@ -80,13 +81,14 @@ class PredictedFrame(NamedTuple):
     ahead: int = 0
     blank: bool = False
     covered: np.ndarray | None = None
+    last_seen: int = 0
 
 
 class Video:
     """Footage as a model is to see it. It can be run once.
 
     Args:
-        recording: The name of one of several recordings. By default the first, or with `every` all of them.
+        recording: The name of one of several recordings. By default the newest or first, or with `every` all.
         stretch: Stretch each frame to the size that the model was trained on, after it has been read.
         **reading: For `read_footage`.
 
@@ -112,9 +114,8 @@ class Video:
         wanted: dict[str, Any] = {"like": model.frame_format, "channels": model.network.cell.channels}
         self.frame_format, found, self.span, sources, counts = open_footage(source, **wanted | reading)
         self.model, clips = for_data(model, self.frame_format, self.span), list(found)
-        self.clips = select_recordings(clips, recording, self.name, every)
-        chosen = set(map(id, self.clips))
-        numbers = [number for number, clip in enumerate(clips) if id(clip) in chosen]
+        numbers = select_recordings(sources, recording, self.name, every)
+        self.clips = [clips[n] for n in numbers]
         self.sources, self._counts = [sources[n] for n in numbers], [counts[n] for n in numbers]
         self._live = isinstance(source, LiveSource)
 
@@ -201,10 +202,9 @@ class Video:
         forecast = stream.extrapolate()
         for ahead in range(1, steps + 1):
             units, unseen = next(forecast), next(frames, None)
-            yield PredictedFrame(
-                name, unseen, self._pixels(unseen) if unseen else None, units, ahead, False, covered
-            )
-            del units
+            truth = self._pixels(unseen) if unseen else None
+            yield PredictedFrame(name, unseen, truth, units, ahead, False, covered, frame.index)
+            del units, truth
 
     def _pixels(self, frame: Frame) -> np.ndarray:
         if self.model.network.cell.measures_parallax:

@@ -14,7 +14,7 @@ from keras import tree
 
 from precnet_keras.data_utils.io import remote
 from precnet_keras.data_utils.loading import Data, find_set, open_data, too_few_frames
-from precnet_keras.data_utils.readers.arrays import ArrayOptions
+from precnet_keras.data_utils.readers.options import ArrayOptions
 from precnet_keras.data_utils.sequences import clip_starts
 from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import FrameFormat, Recording

@@ -50,6 +50,9 @@ def train(
     missing: float | Sequence[float] | None = None,
     data_units: str | None = None,
     interval: float | None = None,
+    no_echo: float | Sequence[float] | None = None,
+    palette: str | os.PathLike[str] | None = None,
+    zr: Sequence[float] | None = None,
     tensorboard: bool = False,
     report: Callable[[str], object] = _say,
     **changes: Any,
@@ -70,7 +73,7 @@ def train(
         seed: Fixes the first weights, the order of the clips, and their crops and flips.
         strategy: `auto`, `one`, `mirrored`, `multi-worker`, `tpu:NAME`, a `tf.distribute.Strategy`, or on
             JAX a `keras.distribution.DataParallel`.
-        size, fps, axes, variable, missing, data_units, interval: As for `open_data`.
+        size, fps, axes, variable, missing, data_units, interval, no_echo, palette, zr: As for `open_data`.
         tensorboard: Also log to `out/tensorboard`.
         report: Gets each line of the run's account of itself.
         **changes: Fields of the recipe to change, such as `batch_size=8`, and `horizon=N` to learn to
@@ -109,6 +112,7 @@ def train(
         size = size or config.whole_view(request, chosen, data, axes=axes, variable=variable)
         options: dict[str, Any] = {"size": size, "fps": fps, "axes": axes, "variable": variable}
         options |= {"missing": missing, "data_units": data_units, "interval": interval}
+        options |= {"no_echo": no_echo, "palette": palette, "zr": zr}
         options["horizon"] = request.recipe_changes.get("horizon")
         training, validation = open_splits(stack, data, val, chosen.clip_length, request.like, **options)
         with hardware.scope():

@@ -108,7 +108,7 @@ def test_measurements_keep_their_grid_unless_the_model_learned_from_resized_ones
 def test_data_in_other_units_than_the_models_keeps_its_own_range(tmp_path):
     np.save(tmp_path / "a.npy", rain(2))
     like, lines = FrameFormat(scale=200, units="mm"), []
-    assert read_footage(tmp_path / "a.npy", like=like, data_units="dBZ", report=lines.append)[0].scale == 50
-    assert "50 dBZ, but the model was trained on 0 to 200 mm" in lines[0]
+    assert read_footage(tmp_path / "a.npy", like=like, data_units="K", report=lines.append)[0].scale == 50
+    assert "50 K, but the model was trained on 0 to 200 mm" in lines[0]
     unnamed = read_footage(tmp_path / "a.npy", like=like)[0]
     assert (unnamed.scale, unnamed.units) == (200, "mm")

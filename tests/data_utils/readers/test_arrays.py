@@ -189,3 +189,36 @@ def test_cut_off_bundles(tmp_path, name):
 def test_bad_axes(precnet, tmp_path, out, axes, cause):
     np.save(tmp_path / "a.npy", GREY)
     assert_refused(precnet("prepare", tmp_path, "--out", out, "--axes", axes), out, cause)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((32, 32, 90), "HWT"), ((24, 32, 12), "HWT"), ((32, 32, 10, 1), "HWTC"), ((5, 16, 16, 10), "NHWT")],
+)
+def test_an_array_whose_time_may_come_last_is_asked_about(precnet, tmp_path, out, shape, axes):
+    np.save(tmp_path / "a.npy", noise(*shape))
+    assert_refused(precnet("prepare", tmp_path / "a.npy", "--out", out), out, f"--axes {axes}")
+
+
+@pytest.mark.parametrize("shape", [(20, 16, 53), (10, 32, 18), (90, 32, 18), (16, 16, 16), (16, 16, 20, 3)])
+def test_wide_upright_and_square_footage_is_not_asked_about(tmp_path, shape):
+    np.save(tmp_path / "a.npy", noise(*shape))
+    assert recordings(tmp_path)[0]["a.npy"].shape[:3] == shape[:3]
+
+
+@pytest.mark.parametrize("options", [{}, {"photometric": "minisblack", "planarconfig": "contig"}])
+def test_a_tiff_with_time_last(tmp_path, options):
+    tifffile.imwrite(tmp_path / "a.tif", GREY.transpose(1, 2, 0), **options)
+    np.testing.assert_array_equal(recordings(tmp_path, axes="HWT")[0]["a.tif"][..., 0], GREY)
+
+
+def test_listed_clips_may_overlap_or_skip_frames_but_not_leave_the_array(tmp_path):
+    def saved(*clips):
+        frames = np.arange(9, dtype="u1").repeat(48).reshape(9, 1, 6, 8)
+        np.savez_compressed(tmp_path / "a.npz", input_raw_data=frames, clips=np.transpose(clips, (1, 0, 2)))
+        return tmp_path / "a.npz"
+
+    assert levels(saved([[1, 2], [3, 1]], [[2, 3], [5, 2]])) == [[1, 2, 3], [2, 3, 4, 5, 6]]
+    assert levels(saved([[0, 2], [5, 2]])) == [[0, 1], [5, 6]]
+    with pytest.raises(InputError, match="outside its 9 frames"):
+        levels(saved([[0, 5], [5, 5]]))

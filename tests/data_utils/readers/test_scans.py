@@ -6,9 +6,9 @@ import h5py
 import numpy as np
 import pytest
 
-from precnet_keras.data_utils import FrameSet, read_footage
+from precnet_keras.data_utils import FrameSet, InputError, read_footage
 from tests.support.footage import assert_refused, recordings
-from tests.support.weather import dataset, rain
+from tests.support.weather import clock_of, dataset, minutes, only, rain
 
 xarray = pytest.importorskip("xarray")
 RAIN = rain(6)
@@ -23,11 +23,6 @@ def save(data, path, split=False, **options):
     for number in range(data.sizes["time"]):  # The names run against the times, and do not hold them.
         data.isel(time=number).to_netcdf(path / f"scan{9 - number}.nc", **options)
     return path
-
-
-def only(path, **options):
-    [frames] = recordings(path, **options)[0].values()
-    return frames[..., 0]
 
 
 @pytest.mark.parametrize(("split", "engine"), [(False, "h5netcdf"), (False, "scipy"), (True, "h5netcdf")])
@@ -148,24 +143,133 @@ def test_one_hdf5_file_with_cf_attributes_and_a_time_axis(tmp_path):
         file["run/rain"].attrs["missing_value"] = "none"
         file["run/time"].attrs["units"] = "minutes since 2024-06-01"
     np.testing.assert_array_equal(only(tmp_path / "a.h5"), RAIN)
+    assert clock_of(tmp_path / "a.h5")[1] == "2024-06-01 00:10"
     shown, _ = read_footage(tmp_path / "a.h5")
     assert (shown.units, shown.fps) == ("mm", 1 / 600)
 
 
-@pytest.mark.real_data
-@pytest.mark.parametrize(("kind", "minutes"), [("gif", None), ("hdf5", 5), ("netcdf", 10)])
-def test_radar_as_delivered(prepared, shared, out, kind, minutes):
-    def independently(path):
-        if kind == "netcdf":
-            with xarray.open_dataset(path) as file:
-                return file.precipitation.values
-        with h5py.File(path) as file:
-            return np.where(file["image1/image_data"][()] == 65535, np.nan, file["image1/image_data"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data.transpose("time", "x", "y"),
+        lambda data: data.rename(y="lat", x="lon").transpose("time", "lon", "lat"),
+        lambda data: (
+            data.rename(y="a", x="b")
+            .assign_coords(b=("b", data.x.values, {"units": "degree_E"}))
+            .transpose("b", ...)
+        ),
+        lambda data: (
+            data.rename(y="a", x="b").assign_coords(a=("a", data.y.values, {"axis": "Y"})).transpose(..., "a")
+        ),
+    ],
+)
+@pytest.mark.parametrize("split", [False, True])
+def test_rows_are_north_to_south_whichever_dimension_comes_first(tmp_path, change, split):
+    np.testing.assert_array_equal(only(save(change(dataset(RAIN[:2])), tmp_path / "a", split)), RAIN[:2])
 
-    folder = shared / "data/radar/as_delivered" / kind
-    stored, names = prepared(folder)
-    assert names == [kind] * 4
-    if minutes:
-        np.testing.assert_array_equal(stored[..., 0], list(map(independently, sorted(folder.iterdir()))))
-        with FrameSet(out / "X_train.hkl") as frames:
-            assert frames.format.fps == 1 / (60 * minutes)
+
+@pytest.mark.parametrize(
+    ("units", "step"),
+    [("secs", 300), ("hrs", 1 / 12), ("Minutes", 5), ("nanoseconds", 300 * 10**9), ("msecs", 300_000)],
+)
+def test_units_of_time_in_any_spelling(tmp_path, units, step):
+    time = "time", step * np.arange(1, 7), {"units": f"{units} since 2024-06-01T13:55:00.000000000+02:00"}
+    assert clock_of(save(dataset(RAIN).assign_coords(time=time), tmp_path / "a")) == minutes(0, 30)
+
+
+@pytest.mark.parametrize("split", [False, True])
+@pytest.mark.parametrize("stated", [False, True])
+def test_a_forecast_from_grib_is_timed_by_when_it_is_valid(tmp_path, split, stated):
+    since = {"units": "minutes since 2024-06-01 11:00"}
+    data = dataset(RAIN[:3]).drop_vars("time").rename(time="step")
+    data.coords["time"] = (), 0, since | {"standard_name": "forecast_reference_time"}
+    data.coords["step"] = "step", [60, 65, 70], {"units": "minutes", "standard_name": "forecast_period"}
+    if stated:
+        data.coords["valid_time"] = "step", [60, 65, 70], since | {"standard_name": "time"}
+    for name, part in [(f"{9 - n}.nc", data.isel(step=n)) for n in range(3)] if split else [("a.nc", data)]:
+        part.to_netcdf(tmp_path / name)
+    assert clock_of(tmp_path) == minutes(0, 15)
+    np.testing.assert_array_equal(only(tmp_path), RAIN[:3])
+
+
+@pytest.mark.parametrize(
+    ("name", "variable"), [("a.nc", None), ("a.nc", "/Grid/Radar/rain"), ("a.HDF5", "rain")]
+)
+def test_a_variable_in_a_group_has_the_coordinates_of_its_parents(tmp_path, name, variable):
+    data = dataset(RAIN).transpose("time", "x", "y")
+    data.coords.to_dataset().to_netcdf(tmp_path / name, group="Grid", engine="h5netcdf")
+    data.drop_vars(data.coords).to_netcdf(tmp_path / name, "a", group="Grid/Radar", engine="h5netcdf")
+    np.testing.assert_array_equal(only(tmp_path / name, variable=variable), RAIN)
+    assert clock_of(tmp_path / name, variable=variable) == minutes(0, 30)
+
+
+@pytest.mark.parametrize("name", ["a.nc", "a.h5"])
+@pytest.mark.parametrize(
+    ("dtype", "stated"),
+    [
+        ("f4", {"valid_range": [3.0, 200.0]}),
+        ("f4", {"valid_min": 3, "valid_max": 200}),
+        ("u1", {"valid_range": np.uint8([3, 200])}),
+        (
+            "i2",
+            {"valid_range": np.int16([3, 200]), "scale_factor": np.float32(0.1), "add_offset": np.float32(7)},
+        ),
+        ("i2", {"valid_range": np.int16([3, 200]), "scale_factor": -0.3}),
+        ("i2", {"valid_range": [0.3, 20.0], "scale_factor": 0.1}),
+        ("i1", {"valid_range": np.uint8([3, 200]).view("i1"), "scale_factor": 0.5, "_Unsigned": "true"}),
+    ],
+)
+def test_values_outside_the_valid_range_are_missing(tmp_path, name, dtype, stated):
+    counts = np.arange(240).reshape(2, 10, 12)
+    if name == "a.nc" or "_Unsigned" in stated:  # HDF5 has unsigned types of its own.
+        name = "a.nc"
+        dataset(counts).assign(rain=(("time", "y", "x"), counts.astype(dtype), stated)).to_netcdf(
+            tmp_path / name
+        )
+    else:
+        with h5py.File(tmp_path / name, "w") as file:
+            file.create_dataset("rain", data=counts.astype(dtype)).attrs.update(stated)
+    values = counts * float(stated.get("scale_factor", 1)) + stated.get("add_offset", 0)
+    expected = np.where((counts >= 3) & (counts <= 200), values, np.nan)
+    np.testing.assert_allclose(only(tmp_path / name), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_an_interval_replaces_the_spacing_but_not_the_order_or_the_clock(tmp_path, split):
+    path = save(dataset(RAIN, [0, 5, 10, 17, 22, 27]).isel(time=slice(None, None, -1)), tmp_path / "a", split)
+    np.testing.assert_array_equal(only(path, interval=300), RAIN)
+    assert clock_of(path, interval=300)[-1] == minutes(27, 28)[0]
+
+
+@pytest.mark.parametrize(
+    ("key", "variable"), [("2024060112{:02}", None), ("2024-06-01T12:{:02}:00/rain", None), ("s{}", "s*")]
+)
+@pytest.mark.parametrize("name", ["a.h5", "a.npz"])
+def test_each_scan_may_be_an_array_of_its_own(tmp_path, name, key, variable):
+    scans = {key.format(5 * number): RAIN[number] for number in (3, 0, 5, 1, 2, 4)}
+    if name == "a.npz":
+        np.savez_compressed(tmp_path / name, **scans)
+    else:
+        with h5py.File(tmp_path / name, "w") as file:
+            file.update(scans | {"altitude": RAIN[0]})
+    np.testing.assert_array_equal(only(tmp_path / name, variable=variable), RAIN)
+    if variable:
+        with pytest.raises(InputError, match="a pattern"):
+            only(tmp_path / name)
+    else:
+        assert clock_of(tmp_path / name) == minutes(0, 30)
+
+
+def test_a_link_to_another_file_is_not_followed(precnet, tmp_path, out):
+    path = save(dataset(RAIN), tmp_path / "a", engine="h5netcdf")
+    with h5py.File(path, "a") as file:
+        file["snow"] = h5py.ExternalLink(str(save(dataset(RAIN), tmp_path / "b")), "rain")
+    assert_refused(precnet("prepare", path, "--variable", "snow", "--out", out), out, "links to other files")
+
+
+@pytest.mark.real_data
+def test_the_bureau_of_meteorologys_scans(shared):
+    folder = shared / "data/radar/as_delivered/netcdf"
+    expected = [xarray.load_dataset(path).precipitation for path in sorted(folder.iterdir())]
+    np.testing.assert_array_equal(only(folder), expected)
+    assert clock_of(folder) == [f"2020-10-31 {time}" for time in ("04:50", "05:00", "05:10", "05:20")]

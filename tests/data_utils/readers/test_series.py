@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
-from precnet_keras.data_utils import InputError
+from precnet_keras.data_utils import InputError, read_footage
 from precnet_keras.data_utils.readers.series import sort_pictures
+from tests.support.footage import levels, numbered
 
 
 def runs(names):
@@ -113,3 +115,14 @@ def test_extensions_part_series_only_where_numbers_repeat():
     assert runs(each("{}.png") + each("{}.jpg")) == [each("{}")] * 2
     with pytest.raises(InputError, match="named as the same frame"):
         runs(["0", "1", "01", "2"])
+
+
+@pytest.mark.parametrize("pattern", ["B2_1_{:02}d{:02}h{:02}m.png", "{}d_{}h_{}min_GFP.png"])
+@given(start=st.integers(0, 3000), step=st.sampled_from([7, 20, 90, 720]))
+def test_elapsed_times_in_names_give_the_order_and_the_rate(tmp_path_factory, pattern, start, step):
+    folder = tmp_path_factory.mktemp("a")
+    for number, frame in enumerate(numbered(6)):
+        hours, minutes = divmod(start + number * step, 60)
+        Image.fromarray(frame).save(folder / pattern.format(*divmod(hours, 24), minutes))
+    assert levels(folder) == [[0, 1, 2, 3, 4, 5]]
+    assert read_footage(folder)[0].fps == pytest.approx(1 / (60 * step))
