@@ -16,8 +16,8 @@ from precnet_keras.data_utils.wording import duration
 _HOUR = 3600
 _MILLIMETRES = {"mm": 1.0, "kgm-2": 1.0, "kg/m2": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4, "inches": 25.4}
 _RAIN = re.compile(rf"({'|'.join(sorted(_MILLIMETRES, key=len)[::-1])})(?:/([\d.]*)([a-z]+)|([a-z]+)-1)?")
-_LOWEST = {True: -70.0, False: -0.01}
-"""Below these, reflectivity and rain are codes and not measurements."""
+_LOWEST_DBZ, _LEAST_RAIN = -70.0, -0.01
+"""Lower values are codes, which would pass for dry ground once they were converted."""
 
 
 class Rain(NamedTuple):
@@ -72,7 +72,8 @@ def converted(
             return None
         report(f"{name}: reflectivity below {floor:g} dBZ, the lowest that the model knows, counts as that.")
         return [
-            _converted(source, wanted, DBZ, lambda values: np.maximum(values, floor)) for source in sources
+            _converted(source, wanted, _LOWEST_DBZ, lambda values: np.maximum(values, floor))
+            for source in sources
         ]
 
     cures, fps = [], sources[0].fps
@@ -96,20 +97,23 @@ def converted(
         if ours == DBZ:
             rate = (10 ** (values / 10) / a) ** (1 / b)
         else:
-            rate = np.maximum(values, 0) * ours.millimetres * _HOUR / (ours.seconds or _HOUR)
+            rate = values * ours.millimetres * _HOUR / (ours.seconds or _HOUR)
         if theirs != DBZ:
             return rate * (seconds or _HOUR) / _HOUR / theirs.millimetres
         with np.errstate(divide="ignore"):  # Dry ground gets the floor.
-            return np.maximum(10 * np.log10(a * rate**b), floor)
+            return np.maximum(10 * np.log10(a * np.maximum(rate, 0) ** b), floor)
 
     report(f"{name} is converted from {units} to {wanted}{how}, and results are in {wanted}.")
-    return [_converted(source, wanted, ours, convert) for source in sources]
+    least = _LOWEST_DBZ if ours == DBZ else _LEAST_RAIN if theirs == DBZ else -np.inf
+    return [_converted(source, wanted, least, convert) for source in sources]
 
 
-def _converted(source: Source, units: str, own: Rain, convert: Callable[[np.ndarray], np.ndarray]) -> Source:
+def _converted(
+    source: Source, units: str, least: float, convert: Callable[[np.ndarray], np.ndarray]
+) -> Source:
     def read(step: int) -> Iterator[Frame]:
         for frame in source.read(step):
-            if (lowest := np.fmin.reduce(frame.pixels, axis=None)) < _LOWEST[own == DBZ]:
+            if (lowest := np.fmin.reduce(frame.pixels, axis=None)) < least:
                 raise InputError(
                     f"{frame.origin or source.label} holds {lowest:g}, which no rain gives. Pass "
                     f"--missing={lowest:g} if that was not measured, or --no-echo={lowest:g} if it was dry."

@@ -2,13 +2,15 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from precnet_keras.data_utils.axes import MOST_COLOURS, parse_axes
+from precnet_keras.data_utils.io.atomic import scratch_folder
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.readers.source import Georeference, Grid
 from precnet_keras.data_utils.readers.variables import Array, require_extra
@@ -28,6 +30,7 @@ def _opened(path: Path, page: int) -> Iterator[Any]:
 
 def open_geotiff(path: Path, pages: list[int], axes: str | None, raw: bool) -> Array:
     """These pages of a file as (pages, height, width, bands). With `raw`, values are left as stored."""
+    scratch = ExitStack()
     with _opened(path, pages[0]) as file:
         bands = np.array([at for at, kind in enumerate(file.colorinterp) if kind.name != "alpha"])
         shape, place = (len(pages), *file.shape, len(bands)), file.transform
@@ -36,9 +39,22 @@ def open_geotiff(path: Path, pages: list[int], axes: str | None, raw: bool) -> A
         units = file.units[0] or file.tags(1).get("units") or ("" if masked or scaled else None)
         upright = place.is_rectilinear and place.a and not place.is_identity
         where = Georeference(file.crs.to_wkt() if file.crs else "", (place.c, place.f), (place.a, place.e))
+        interleaved = file.count > MOST_COLOURS and file.interleaving.name == "pixel"
+
+    @cache
+    def by_band(page: int) -> Path:
+        """A copy from which a few bands can be read without decoding all the others."""
+        import rasterio.shutil
+
+        copy = scratch.enter_context(scratch_folder()) / "bands.tif"
+        scratch.callback(by_band.cache_clear)
+        with _opened(path, page) as file:
+            rasterio.shutil.copy(file, copy, driver="GTiff", interleave="band")
+        return copy
 
     def read_page(page: int, chosen: np.ndarray) -> np.ndarray:
-        with _opened(path, page) as file:
+        copied = interleaved and len(chosen) < len(bands)
+        with _opened(by_band(page), 0) if copied else _opened(path, page) as file:
             values = file.read((chosen + 1).tolist(), masked=masked).transpose(1, 2, 0)
             floats = np.result_type(values.dtype, np.float32)
             if scaled:
@@ -54,4 +70,6 @@ def open_geotiff(path: Path, pages: list[int], axes: str | None, raw: bool) -> A
             f"{path} has {len(bands)} bands. Pass --axes HWT if they are times, or --axes HWC if channels."
         )
     letters = "NHWT" if given[-1:] == "T" and len(bands) > 1 else "THWN" if given == "N" else "THWC"
-    return Array(shape, read, letters, units, grid=Grid("", where if upright else None))
+    return Array(
+        shape, read, letters, units, grid=Grid("", where if upright else None), release=scratch.close
+    )

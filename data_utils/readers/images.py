@@ -90,7 +90,7 @@ def open_image(path: Path, name: str) -> Source:
     with _opened(path, path) as image:
         if image.format in ("PNG", "WEBP") and getattr(image, "is_animated", False):
             return _animation(path, name)
-        if image.format == "GIF" and b"PRDT=" in image.info.get("comment", b""):
+        if image.format == "GIF" and b"by meteoswiss" in image.info.get("comment", b"").lower():
             raise InputError(
                 f"{path} is a MeteoSwiss radar scan, whose colours stand for values. Pass --palette with a "
                 "table of the value of each index, and --data-units."

@@ -31,6 +31,8 @@ def read_table(path: Path) -> dict[float, float]:
 
 def looked_up(indices: np.ndarray, table: dict[float, float], name: object) -> np.ndarray:
     """The value of each pixel of a picture of indices. NaN stays."""
+    if indices.shape[2] > 1:
+        raise InputError(f"--palette is for pictures of indices, but {name} has {indices.shape[2]} channels.")
     present, places = np.unique(indices, return_inverse=True)
     if unknown := [index for index in present.tolist() if index not in table and index == index]:
         raise InputError(

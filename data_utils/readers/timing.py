@@ -115,7 +115,7 @@ def by_their_times(
     Args:
         whole: All the scans, in the order of `seconds`.
         take: Yields the scans of these numbers.
-        interval: The user's word that scans are this far apart. Times still sort them, and cut at pauses.
+        interval: The user's word that scans are this far apart, even if their times are uneven.
         timed: False if the times are in no known unit, so that they give the spacing but no rate.
     """
     if not np.isfinite(seconds).all():
@@ -134,9 +134,10 @@ def by_their_times(
         usual = whole_minutes  # Scans end a few seconds early or late, and stored times are rounded.
     steps = np.maximum(1, np.rint(gaps / usual)).astype(int)
     breaks = steps > _MOST_SKIPPED + 1
-    if interval:
-        steps, usual = np.ones_like(steps), interval
-    elif len(uneven := gaps[~breaks & (np.abs(gaps / usual - steps) > _JITTER)]):
+    uneven = gaps[~breaks & (np.abs(gaps / usual - steps) > _JITTER)]
+    if len(uneven) and interval:
+        steps = np.ones_like(steps)
+    elif len(uneven):
         most, odd = (duration(1, 1 / gap) if timed else f"{gap:g}" for gap in (usual, uneven[0]))
         raise InputError(
             f"{whole.label} has uneven times: most frames are {most} apart, but two are {odd}. {cure}"
@@ -155,7 +156,7 @@ def by_their_times(
         scans = take([numbers[index] for index in wanted if index in numbers])
         for index in wanted:
             frame = next(scans) if index in numbers or blank is None else Frame(blank, index)
-            yield replace(frame, index=index, seconds=index * usual if timed else None)
+            yield replace(frame, index=index, seconds=index * (interval or usual) if timed else None)
 
     sources = []
     for run in np.split(np.arange(len(order)), np.flatnonzero(breaks) + 1):
@@ -167,7 +168,7 @@ def by_their_times(
         if run[0]:
             remarks.append("the times jump, so a new recording starts here.")
         files = [whole.files[number] for number in order[run]] if whole.files else ()
-        times = seconds[order[run]] if interval else seconds[order[run[0]]] + usual * np.arange(count)
+        times = seconds[order[run]] if len(uneven) else seconds[order[run[0]]] + usual * np.arange(count)
         sources.append(
             replace(
                 whole,

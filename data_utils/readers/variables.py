@@ -88,7 +88,7 @@ def stack_of(scans: Mapping[str, Array]) -> Array:
         return np.stack([arrays[at].read(index[1:]) for at in np.arange(len(arrays))[index[0]]])
 
     first, times = arrays[0], None if None in dates else np.array(dates)
-    axes = "THW" if len(first.shape) == 2 else None
+    axes = f"T{first.axes or 'HW'}" if len(first.shape) == 2 else None
     return Array((len(arrays), *first.shape), read, axes, first.units, times, "standard", first.grid)
 
 

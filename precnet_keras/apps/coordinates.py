@@ -52,6 +52,8 @@ def of_georeference(place: Georeference, size: tuple[int, int], name: object) ->
             with warnings.catch_warnings(action="ignore"):  # About old spellings, and what CF cannot say.
                 crs = pyproj.CRS(place.projection)
                 mapping, crs = crs.to_cf(), (crs.is_bound and crs.source_crs) or crs
+                if "grid_mapping_name" not in mapping:  # Web Mercator is Mercator on a sphere.
+                    mapping = pyproj.CRS(crs.to_proj4().replace("+nadgrids=@null", "")).to_cf() | mapping
             if place.in_degrees and crs.is_projected:
                 corner = pyproj.Transformer.from_crs(crs.geodetic_crs, crs, always_xy=True).transform(*corner)
                 spacing /= crs.axis_info[0].unit_conversion_factor

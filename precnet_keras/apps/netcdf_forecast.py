@@ -43,6 +43,9 @@ def write_netcdf(
     elif grid and isinstance(grid.place, Georeference):
         dataset, attributes = coordinates.of_georeference(grid.place, source.frame_size(), source.label)
     dataset = coordinates.resized(dataset, (dims["H"], dims["W"]), source.frame_size(), frame_format)
+    for dim, axis in ((dims["H"], "Y"), (dims["W"], "X")):
+        if dim in dataset.coords and "standard_name" in dataset[dim].attrs:
+            dataset[dim].attrs.setdefault("axis", axis)
     shared = {"units": frame_format.units} if frame_format.units else {}
     encoding = {"zlib": True} | {key: attributes.pop(key) for key in ["grid_mapping"] if key in attributes}
     if rain_units(attributes.pop("units", frame_format.units)) != rain_units(frame_format.units):
@@ -61,7 +64,7 @@ def write_netcdf(
     for each in dataset.coords.values():
         each.encoding["_FillValue"] = None
     dataset.attrs = _ABOUT | {"source": SOFTWARE}
-    dataset.to_netcdf(path, engine="h5netcdf")
+    dataset.to_netcdf(path, engine="h5netcdf", unlimited_dims=[dims["T"]])
     with path.open("ab") as file:  # Readers ignore what follows the data.
         file.write(SOFTWARE.encode())
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib
@@ -24,7 +23,7 @@ _NARROWEST, _WIDEST_ROW_LABEL = 150, 260
 @functools.cache
 def _font() -> ImageFont.FreeTypeFont:
     # Matplotlib's, because Pillow's own has few letters beyond ASCII.
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), 13)
+    return ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", 13)
 
 
 def printable(text: str) -> str:

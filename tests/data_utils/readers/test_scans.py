@@ -53,9 +53,10 @@ def test_other_layouts_give_the_same_frames(tmp_path, change):
     assert shown.fps == 1 / 300
 
 
-@pytest.mark.parametrize("split", [False, True])
-def test_an_absent_scan_is_a_missing_frame_and_a_long_pause_starts_a_recording(tmp_path, split):
-    found, said = recordings(save(dataset(RAIN, [0, 5, 15, 20, 300, 305]), tmp_path / "a", split))
+@pytest.mark.parametrize(("split", "interval"), [(False, None), (True, None), (False, 300)])
+def test_an_absent_scan_is_a_missing_frame_and_a_long_pause_starts_a_recording(tmp_path, split, interval):
+    path = save(dataset(RAIN, [0, 5, 15, 20, 300, 305]), tmp_path / "a", split)
+    found, said = recordings(path, interval=interval)
     first, second = (frames[..., 0] for frames in found.values())
     np.testing.assert_array_equal(first, np.insert(RAIN[:4], 2, np.nan, axis=0))
     np.testing.assert_array_equal(second, RAIN[4:])
@@ -174,7 +175,9 @@ def test_rows_are_north_to_south_whichever_dimension_comes_first(tmp_path, chang
 )
 def test_units_of_time_in_any_spelling(tmp_path, units, step):
     time = "time", step * np.arange(1, 7), {"units": f"{units} since 2024-06-01T13:55:00.000000000+02:00"}
-    assert clock_of(save(dataset(RAIN).assign_coords(time=time), tmp_path / "a")) == minutes(0, 30)
+    assert clock_of(
+        save(dataset(RAIN).assign_coords(time=time), tmp_path / "a", engine="h5netcdf")
+    ) == minutes(0, 30)
 
 
 @pytest.mark.parametrize("split", [False, True])
@@ -223,9 +226,8 @@ def test_values_outside_the_valid_range_are_missing(tmp_path, name, dtype, state
     counts = np.arange(240).reshape(2, 10, 12)
     if name == "a.nc" or "_Unsigned" in stated:  # HDF5 has unsigned types of its own.
         name = "a.nc"
-        dataset(counts).assign(rain=(("time", "y", "x"), counts.astype(dtype), stated)).to_netcdf(
-            tmp_path / name
-        )
+        data = dataset(counts).assign(rain=(("time", "y", "x"), counts.astype(dtype), stated))
+        data.to_netcdf(tmp_path / name, engine="h5netcdf")
     else:
         with h5py.File(tmp_path / name, "w") as file:
             file.create_dataset("rain", data=counts.astype(dtype)).attrs.update(stated)
