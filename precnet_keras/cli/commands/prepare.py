@@ -1,7 +1,7 @@
 """Turn footage into a set of frames for training or scoring.
 
-SOURCE is a video, an animation, a folder of images, a TIFF stack, a .npy, .npz, HDF5, NetCDF or .seq file, an
-X_*.hkl set, or a folder of any of these. With --dataset, it is a copy of that data set, packed or not.
+SOURCE is a video, an animation, a folder of images, a TIFF stack, a .npy, .npz, HDF5, NetCDF, GeoTIFF or .seq
+file, an X_*.hkl set, or a folder of any of these. With --dataset, it is that data set, packed or not.
 """
 
 import argparse
