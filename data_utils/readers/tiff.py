@@ -116,9 +116,12 @@ def _outer_axes(
     if axes and len(axes) == series.ndim:
         return axes[:count]
     stated = series.axes[:count]
-    shown_as_channels = (file.imagej_metadata or {}).get("mode") in ("composite", "color")
-    if series.kind == "imagej" and stated == "C" and series.shape[0] > 4 and not shown_as_channels:
-        return "T"  # What tifffile calls a plain stack when it writes for ImageJ.
+    imagej = file.imagej_metadata or {}
+    if series.kind == "imagej" and stated == "C" and series.shape[0] > 4:
+        if imagej.get("mode") not in ("composite", "color"):
+            return "T"  # What tifffile calls a plain stack when it writes for ImageJ.
+        if imagej.get("ImageJ") == "1.11a" and "LUTs" not in imagej:  # Newer ones call it composite too.
+            raise InputError(f"{path} may hold frames or channels. Pass --axes THW or --axes CHW.")
     letters = "".join({"C": "C", "R": "N", "P": "N"}.get(letter, "T") for letter in stated)
     if len(set(letters)) < count:
         raise InputError(
@@ -177,6 +180,8 @@ def _page(file: tifffile.TiffFile, number: int, path: Path) -> np.ndarray:
     if number < len(file.pages):
         page = file.pages.get(number).aspage()
         check_shape(page.shape, path)
+        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > file.filehandle.size:
+            raise InputError(f"{path} is cut off in page {number + 1}.")  # tifffile would pad it with zeros.
         values = page.asarray()
     else:  # A stack over 4 GB from ImageJ describes its first page only, and the rest follow it.
         page = file.pages.first

@@ -12,12 +12,23 @@ PICTURES = AWKWARD / "pictures"
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"compression": "lzw"}, {"bigtiff": True, "byteorder": ">"}, {"imagej": True, "truncate": True}],
+    [
+        {},
+        {"compression": "lzw"},
+        {"bigtiff": True, "byteorder": ">"},
+        {"imagej": True, "truncate": True, "metadata": {"mode": "grayscale"}},
+    ],
 )
 def test_tiff_stacks(prepared, tmp_path, out, options):
     tifffile.imwrite(tmp_path / "a.tif", GREY, **options)
     np.testing.assert_array_equal(prepared(tmp_path, "--size", "8x12")[0][..., 0], GREY, strict=True)
     assert FrameSet(out / "X_train.hkl").format.scale == 4095
+
+
+def test_a_stack_that_tifffile_calls_composite_is_asked_about(precnet, tmp_path, out):
+    tifffile.imwrite(tmp_path / "a.tif", GREY, imagej=True, metadata={"mode": "composite"})
+    assert_refused(precnet("prepare", tmp_path, "--out", out), out, "a.tif", "--axes THW")
+    np.testing.assert_array_equal(recordings(tmp_path, axes="THW")[0]["a.tif"][..., 0], GREY)
 
 
 def test_channel_pages_are_not_taken_for_time(prepared, tmp_path):
