@@ -147,9 +147,9 @@ def main() -> int:
     quiet.load_keras()
     import keras
 
-    from precnet_keras.backend import devices
+    from precnet_keras.backend.current import BACKEND
 
-    device, failures = (devices.accelerator() or "cpu").upper(), 0
+    device, failures = (BACKEND.accelerator() or "cpu").upper(), 0
     print(f"On a {device}, with Keras {keras.__version__} and {keras.backend.backend()}.\n")
     print("| Check | Result | Passes |\n|---|---|---|")
     for name, check in checks(device == "CPU"):

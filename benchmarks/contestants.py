@@ -168,7 +168,7 @@ def matrix_product() -> Call:
     load_keras()
     from keras import ops
 
-    from precnet_keras.backend.devices import compiled
+    from precnet_keras.backend.current import BACKEND
 
-    matrix, product = ops.convert_to_tensor(np.ones((2048, 2048), "float32")), compiled(ops.matmul)
+    matrix, product = ops.convert_to_tensor(np.ones((2048, 2048), "float32")), BACKEND.compiled(ops.matmul)
     return lambda: float(product(matrix, matrix)[0, 0]) and None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import keras
 from keras import ops
 
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.layers.activations import Tensor, activation_named, split_error
 from precnet_keras.layers.convolution import Convolution
 from precnet_keras.layers.fast_conv.mode import holding
@@ -168,7 +169,7 @@ class Cell(keras.layers.Layer):
 def layers_in(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
     """The layers among a layer's attributes, and among theirs, each once."""
     found = []
-    for child in keras.tree.flatten([value for name, value in vars(layer).items() if name[0] != "_"]):
+    for child in keras.tree.flatten([x for name, x in BACKEND.attributes(layer).items() if name[0] != "_"]):
         if isinstance(child, keras.layers.Layer):
             found += [child, *layers_in(child)]
     return list({id(each): each for each in found}.values())

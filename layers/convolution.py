@@ -71,6 +71,8 @@ class Convolution(keras.layers.Layer):
         """The weights in the form that is fastest here, so that a clip pays for the change only once."""
         kernel = ops.cast(ops.convert_to_tensor(self.kernel), self.compute_dtype)
         bias = ops.reshape(self.bias, (self.gates, -1) if self.gates > 1 else (-1,))
+        if kernel.shape[-1] == 1:  # The same values. PyTorch's gradient fails on the strides that they had.
+            kernel = ops.moveaxis(ops.reshape(kernel, (1, *kernel.shape[:-1])), 0, -1)
         if not mode.fast():
             return Direct(kernel, bias)
         if self.size == 3 and self.compute_dtype == "float32" and self.gates * self.filters >= _FEWEST_TILED:

@@ -12,7 +12,7 @@ import numpy as np
 from keras import ops
 from numpy.typing import ArrayLike
 
-from precnet_keras.backend import devices
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.normalization import HEADROOM
 from precnet_keras.layers.activations import Tensor
@@ -42,6 +42,8 @@ def _require_dtype(dtype: str) -> None:
 
 def as_frames(frames: ArrayLike) -> np.ndarray:
     """Frames as a plain array. A masked array becomes floats, with NaN under its mask."""
+    if ops.is_tensor(frames):  # It may be on a GPU.
+        return ops.convert_to_numpy(frames)
     if not np.ma.is_masked(frames):
         return np.asarray(frames)
     values = np.asarray(frames)
@@ -91,7 +93,7 @@ def guard(frames: Tensor, pixel_max: float = 1.0) -> Tensor | None:
     wrapped = (
         'In a model of your own, give uint8 frames an input of that type: keras.Input(..., dtype="uint8").'
     )
-    devices.require(ops.logical_not(bad), f"{OUT_OF_RANGE} {wrapped}")
+    BACKEND.require(ops.logical_not(bad), f"{OUT_OF_RANGE} {wrapped}")
     return ops.where(bad, np.float32(np.nan), np.float32(0))
 
 

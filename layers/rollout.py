@@ -7,7 +7,8 @@ from typing import NamedTuple
 import keras
 from keras import ops, tree
 
-from precnet_keras.backend.devices import on_cpu_path
+from precnet_keras.backend.base import Outputs
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.cell import Cell, State, Units, clamping
@@ -16,7 +17,6 @@ from precnet_keras.layers.fast_conv.algorithms import Kernel, for_small_maps
 from precnet_keras.layers.fast_conv.mode import fast, fast_conv
 from precnet_keras.layers.frames import is_measured
 from precnet_keras.layers.resampling import cells_across, crop, opaque_zeros, pad_to_multiple, widen
-from precnet_keras.layers.scan import Outputs, scan
 
 
 class Readout(NamedTuple):
@@ -60,7 +60,7 @@ class Rollout:
 
     def kernels(self) -> Kernels:
         """The cell's weights as they are now, ready for the other methods."""
-        others = [ops.copy(ops.convert_to_tensor(weight)) for weight in self.others]
+        others = [ops.convert_to_tensor(weight) for weight in self.others]
         return Kernels([convolution.prepare() for convolution in self.convolutions], others)
 
     def start(
@@ -74,7 +74,7 @@ class Rollout:
         padded = [cells_across(side, self.multiple) * self.multiple for side in (height, width)]
         small = padded
         known = all(isinstance(side, int) for side in padded)
-        if self.cell.reach is not None and known and not self.clamps and on_cpu_path():
+        if self.cell.reach is not None and known and not self.clamps and BACKEND.on_cpu_path():
             enough = (2 * cells_across(self.cell.reach, self.multiple) + 1) * self.multiple
             small = [min(side, enough) for side in padded]
             kernels = kernels._replace(
@@ -138,7 +138,7 @@ class Rollout:
         # The last frame is looked at only if a unit needs it, or if the loop would be empty without it.
         fewer = max(length - 1, 1) if isinstance(length, int) else ops.maximum(length - 1, 1)
         steps = length if len(first) < len(like) else fewer
-        _, kept = scan(lambda state, t: advance(kernels, state, *at(t)), state, steps, like)
+        _, kept = BACKEND.scan(lambda state, t: advance(kernels, state, *at(t)), state, steps, like)
         for key, value in first.items():
             kept[key] = ops.concatenate([value[None], kept[key][: length - 1]])
         return {key: ops.swapaxes(value, 0, 1) for key, value in kept.items()}

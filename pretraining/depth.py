@@ -18,7 +18,7 @@ from depth_clips import FIRST_JAM, TALL, WIDE, cached_clip, size_of
 from keras import ops, tree
 
 import precnet_keras as pk
-from precnet_keras.backend import devices
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.checkpoints import save_model
 from precnet_keras.data_utils import FrameFormat
 from precnet_keras.layers import Units
@@ -49,7 +49,7 @@ def camera_of(clip: dict[str, np.ndarray]) -> Camera:
     return Camera(*(np.full((1, 1, 1, 1), value, "float32") for value in (focal, height, width)))
 
 
-_measure = devices.compiled(measure, True)
+_measure = BACKEND.compiled(measure, True)
 
 
 def measured_clip(number: int, cache: Path) -> dict[str, np.ndarray]:

@@ -22,12 +22,12 @@ from motion_shots import HEIGHT, WIDTH, Shot, Shots
 from swings import train_sway
 
 import precnet_keras as pk
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.checkpoints import save_model
 from precnet_keras.data_utils import FrameFormat
 from precnet_keras.layers.fast_conv.mode import fast_conv
 from precnet_keras.layers.frames import without_missing
 from precnet_keras.layers.rollout import Readout, Rollout
-from precnet_keras.layers.scan import scan
 from precnet_keras.layers.warping.maps import grey
 from precnet_keras.models.losses import miscalibration, rough_ssim
 from precnet_keras.optimizers import KernelMuon
@@ -66,7 +66,7 @@ def make_step(model: pk.PredictiveModel, optimizer: keras.Optimizer) -> Any:
                 "continuity": state.scene.continuity[:, 0, 0, 0],
             }
 
-        return scan(one, state, targets.shape[0], like)
+        return BACKEND.scan(one, state, targets.shape[0], like)
 
     @tf.function(jit_compile=True, autograph=False)
     @fast_conv(True)

@@ -5,10 +5,9 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-import keras
 from keras import ops
 
-from precnet_keras.backend import devices
+from precnet_keras.backend.current import BACKEND
 
 T = TypeVar("T")
 _fast: ContextVar[bool] = ContextVar("fast_conv")
@@ -35,7 +34,7 @@ def fast_conv(enabled: bool) -> Iterator[None]:
 def fast() -> bool:
     """Outside any plan they are used on JAX's CPU only, where XLA compiles every loop."""
     planned = _fast.get(None)
-    return keras.backend.backend() == "jax" and devices.on_cpu_path() if planned is None else planned
+    return BACKEND.always_compiles and BACKEND.on_cpu_path() if planned is None else planned
 
 
 def in_a_loop(looped: bool) -> AbstractContextManager[None]:

@@ -99,7 +99,7 @@ class PreCNetMotionCell(PreCNetCell):
         leftover = now - warp(before, measured)
         contrast = _average(ops.abs(grey - _average(grey)))
         tracking = ops.cast(_average(ops.abs(leftover)) < k.cut * contrast + k.cut_floor, "float32")
-        tracking *= ops.cast(_average(before) > 0, "float32")
+        tracking = tracking * ops.cast(_average(before) > 0, "float32")
         measured, steady = own.tap("flow", tracking * measured), tracking * state.tracking
         # Noise does not carry on, so after it the best guess is the frame itself.
         unexplained = _average(ops.square(leftover)) / (_average(ops.square(now - before)) + 1e-12)
@@ -150,7 +150,7 @@ class PreCNetMotionCell(PreCNetCell):
         )
         motion = units.tap("flowhat", motion)
         last = state.A[0]
-        last += k.blur_control * (blur_y * curvature(last, 1) + blur_x * curvature(last, 2))
+        last = last + k.blur_control * (blur_y * curvature(last, 1) + blur_x * curvature(last, 2))
         moved = warp(last + persist * state.leftover + k.light_control * light, motion)
         # Sampling between pixels blurs by a known amount, which the network may undo.
         between = ops.stop_gradient(motion - ops.floor(motion))

@@ -30,7 +30,8 @@ def warp(x: Tensor, flow: Tensor) -> Tensor:
     for position, side, corners in zip(positions(flow), (height, width), _CORNERS, strict=True):
         position = ops.clip(position, 0.0, ops.cast(side - 1, "float32"))
         low = ops.floor(position)
-        index = ops.clip(ops.cast(low[..., 0], "int32") + corners, 0, side - 1)  # NaN would give any index
+        index = ops.add(ops.cast(low[..., 0], "int32"), corners)
+        index = ops.clip(index, 0, side - 1)  # NaN would give any index
         places.append((index, position - low))
     (row, down), (column, across) = places
     index = (ops.arange(batch, dtype="int32")[:, None, None] * height + row) * width + column
@@ -73,7 +74,7 @@ def _refine(now: Tensor, before: Tensor, coarse: Tensor, contrast: float, stiffn
     dy, dx = slope(both, 1), slope(both, 2)
     row, column = positions(flow)
     inside = (row >= 0) & (row <= ops.cast(height - 1, "float32"))
-    inside &= (column >= 0) & (column <= ops.cast(width - 1, "float32"))
+    inside = inside & (column >= 0) & (column <= ops.cast(width - 1, "float32"))
     weight = ops.cast(inside, "float32") / (contrast**2 + dy * dy + dx * dx + error * error)
     target = dy * flow[..., :1] + dx * flow[..., 1:] - error
     terms = ops.concatenate([dy * dy, dy * dx, dx * dx, dy * target, dx * target], axis=-1)

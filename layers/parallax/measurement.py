@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 from keras import ops
 
 from precnet_keras.layers.activations import Tensor, fixed
@@ -118,7 +117,7 @@ def measure(camera: Camera, track: Track, grey: Tensor) -> tuple[Track, Measurem
         camera, now, before, doubled(2 * _rough_flow(half, track, small, picture_before[..., :1]))
     )
     flow, structure, miss = _sharpen(camera, now, before, blurred(flow, 0.5, grow=4))
-    structure = 20 * structure * ops.exp(-8 * miss) + np.array([1e-4, 0, 1e-4], "float32")
+    structure = 20 * structure * ops.exp(-8 * miss) + ops.array([1e-4, 0, 1e-4], "float32")
     expected = ops.concatenate([track.motion[..., 3:], track.heading], axis=-1)
     fitted = odometry.fit_epipolar(quarter, flow / camera.focal, structure, expected)
     unit_step = ops.concatenate([*odometry.direction(fitted[..., 3:]), fitted[..., :3]], axis=-1)

@@ -8,6 +8,7 @@ from precnet_keras.layers.parallax.camera import (
     HEIGHT,
     Camera,
     Vector,
+    counted,
     cross,
     dot,
     earlier,
@@ -60,7 +61,7 @@ def fit_epipolar(camera: Camera, flow: Tensor, structure: Tensor, expected: Tens
     seen = rays[0] + flow[..., 1:], rays[1] + flow[..., :1], 1.0
     determinant = yy * xx - yx * yx
     pixel = 1 / (4 * camera.focal)
-    stiffness = np.array([1e3, 1e3, 1e3, 1e3, 5e3], "float32")
+    stiffness = ops.array([1e3, 1e3, 1e3, 1e3, 5e3], "float32")
     batch, fitted = ops.shape(flow)[0], expected
     for tolerance in _TOLERANCES:
         turned, heading = rotated(rays, parts(fitted)), fitted[..., 3:]
@@ -83,7 +84,9 @@ def fit_epipolar(camera: Camera, flow: Tensor, structure: Tensor, expected: Tens
         rows = ops.reshape(ops.concatenate([*slopes, -miss], axis=-1), (batch, -1, 6))
         system = ops.matmul(ops.swapaxes(rows[..., :5] * ops.reshape(weight, (batch, -1, 1)), 1, 2), rows)
         pull = (stiffness * (expected - fitted))[:, 0, 0, :, None]
-        system += ops.pad(np.diag(stiffness), [[0, 0], [0, 1]]) + ops.pad(pull, [[0, 0], [0, 0], [5, 0]])
+        system = system + (
+            ops.pad(ops.eye(5) * stiffness, [[0, 0], [0, 1]]) + ops.pad(pull, [[0, 0], [0, 0], [5, 0]])
+        )
         limits = np.array([0.25, 0.25, 0.25, 1.7, 0.7], "float32")
         fitted = ops.maximum(ops.minimum(fitted + _solve(system)[:, None, None], limits), -limits)
     return fitted
@@ -99,9 +102,9 @@ def road_matches(camera: Camera, now: Tensor, before: Tensor, unit_step: Tensor,
         (np.arange(a * b, dtype="float32") + 0.5) / (a * b) for a, b in zip(_BLOCKS, _BLOCK, strict=True)
     )
 
-    def by_patch(grid: np.ndarray) -> np.ndarray:
+    def by_patch(grid: np.ndarray) -> Tensor:
         grid = grid.reshape(_BLOCKS[0], _BLOCK[0], _BLOCKS[1], _BLOCK[1]).swapaxes(1, 2)
-        return grid.reshape(np.prod(_BLOCKS), -1, 1)
+        return ops.array(grid.reshape(np.prod(_BLOCKS), -1, 1))
 
     down, across = map(by_patch, np.meshgrid(down, 2 * across - 1, indexing="ij"))
     bottom = (camera.height / 2 - 2) / camera.focal
@@ -110,7 +113,7 @@ def road_matches(camera: Camera, now: Tensor, before: Tensor, unit_step: Tensor,
     nearness = ops.maximum(ground_nearness((0.0, y, 1.0), horizon), 0.0)
     rays = across * ops.minimum(_HALF_ROAD * nearness, (camera.width / 2 - 2) / camera.focal), y, 1.0
     ours = sample(now, *camera.pixels(rays))
-    theirs = sample(before, *camera.pixels(earlier(rays, nearness * STEPS, unit_step)))
+    theirs = sample(before, *camera.pixels(earlier(rays, nearness * ops.array(STEPS), unit_step)))
     ours = ours - ops.mean(ours, axis=2, keepdims=True)
 
     def mean(x: Tensor) -> Tensor:
@@ -145,21 +148,22 @@ def weigh_steps(
         surface can match some step in one row, but only the ground matches the same step in all.
     """
     votes = ops.softmax(-10 * ops.log(1.03 - matches), axis=-1)
-    still, moving = np.exp(-0.5 * (STEPS / 0.06) ** 2), ops.abs(way)
+    steps = ops.array(STEPS)
+    still, moving = ops.array(np.exp(-0.5 * (STEPS / 0.06) ** 2)), ops.abs(way)
     sides = np.tile(np.linspace(-1, 1, _BLOCKS[1], dtype="float32"), _BLOCKS[0])[:, None, None]
-    weight = np.exp(-(sides**2)) * (1 - moving * ops.sum(votes * still, axis=-1, keepdims=True))
+    weight = ops.exp(-(sides**2)) * (1 - moving * ops.sum(votes * still, axis=-1, keepdims=True))
     evidence = 0.5 * ops.sum(weight * ops.log(1 + 60 * votes), axis=1, keepdims=True)
-    evidence -= 5 * moving * still + 10 * (1 - stirring) * np.minimum(np.abs(STEPS), 1)
-    evidence -= 20 * ops.relu(-way * np.sign(STEPS))
+    evidence = evidence - (5 * moving * still + 10 * (1 - stirring) * ops.minimum(ops.abs(steps), 1.0))
+    evidence = evidence - 20 * ops.relu(-way * ops.sign(steps))
     belief = ops.softmax(ops.log(ops.matmul(belief, _transitions()) + 1e-9) + evidence, axis=-1)
 
     best = place_of_least(-belief)
-    near = ops.exp(-ops.square(np.arange(len(STEPS), dtype="float32") - best) / 18)
+    near = ops.exp(-ops.square(counted(len(STEPS)) - best) / 18)
     peak = near * ops.sqrt(belief)
-    step = ops.sum(peak * STEPS, axis=-1, keepdims=True) / ops.sum(peak, axis=-1, keepdims=True)
+    step = ops.sum(peak * steps, axis=-1, keepdims=True) / ops.sum(peak, axis=-1, keepdims=True)
 
     def support(length: Tensor) -> Tensor:
-        alike = ops.exp(-0.5 * ops.square((STEPS - length) / (0.02 + 0.1 * ops.abs(length))))
+        alike = ops.exp(-0.5 * ops.square((steps - length) / (0.02 + 0.1 * ops.abs(length))))
         return ops.reshape(ops.sum(votes * alike * ops.relu(matches), axis=-1), (-1, 1, 1, *_BLOCKS))
 
     agreeing = ops.relu(support(step) - ops.maximum(support(0.65 * step), support(1.5 * step)))

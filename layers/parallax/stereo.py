@@ -39,7 +39,7 @@ def sweep(camera: Camera, now: Tensor, before: Tensor, motion: Tensor) -> tuple[
     def nearness_at(share: Tensor) -> Tensor:  # equal shares are equal distances in the picture
         return share / (NEAREST + step * (1 - share))
 
-    shares = np.linspace(0, 1, _PLANES, dtype="float32")
+    shares = ops.array(np.linspace(0, 1, _PLANES, dtype="float32"))
     moved = sample(before, *camera.pixels(earlier(camera.rays(now), nearness_at(shares), motion)))
     cost = blurred(ops.minimum(ops.abs(moved - now), 1.5), 1.5, shrink=2)
     cost = 0.5 * cost + 0.5 * blurred(cost, 2.5)

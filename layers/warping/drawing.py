@@ -75,7 +75,9 @@ def draw(scene: Scene, outlook: Outlook, controls: Tensor, units: Units) -> tupl
     slower, stay, persist, blur_y, blur_x, light, offset, gain, doubt = ops.split(
         controls[..., _STEERING + 8 :], 9, axis=-1
     )
-    reveal, soft, second, *softer = ops.split(changing * ops.sigmoid(3 * shares - _RELUCTANCE), 6, axis=-1)
+    reveal, soft, second, *softer = ops.split(
+        changing * ops.sigmoid(ops.subtract(3 * shares, _RELUCTANCE)), 6, axis=-1
+    )
     speed = ops.sqrt(dot(course.flow, course.flow))
     error = t.usual_error * ops.sqrt(course.age)
     units.tap("uncertainty", enlarge((error + QUIET) * ops.exp(ops.clip(doubt, -8.0, 8.0))))
@@ -88,7 +90,7 @@ def draw(scene: Scene, outlook: Outlook, controls: Tensor, units: Units) -> tupl
     persist, blur_y, blur_x, reveal, soft = ops.split(enlarge(settings), 5, axis=-1)
     x = warp(scene.picture, fine) + persist * warp(scene.leftover, rough)
     spread = sampling_blur(rough)
-    x += (blur_y - spread[..., :1]) * curvature(x, 1) + (blur_x - spread[..., 1:]) * curvature(x, 2)
+    x = x + ((blur_y - spread[..., :1]) * curvature(x, 1) + (blur_x - spread[..., 1:]) * curvature(x, 2))
     x = blend(x, warp(scene.background, camera_flow(course.travel, x)), reveal)
 
     # Where the network is unsure it turns to a soft picture, which may also follow a second guess.

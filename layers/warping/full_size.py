@@ -31,9 +31,9 @@ def enlarged(x: Tensor, factor: int, like: Tensor) -> Tensor:
         places, shape = np.arange(x.shape[axis]), list(x.shape)
         before, after = (ops.take(x, np.clip(places + d, 0, places[-1]), axis=axis) - x for d in (-1, 1))
         x, before, after = (ops.expand_dims(each, axis + 1) for each in (x, before, after))
-        offset = offsets.reshape(-1, *[1] * (3 - axis))
+        offset = ops.array(offsets.reshape(-1, *[1] * (3 - axis)))
         shape[axis] *= factor
-        x = ops.reshape(x + np.maximum(-offset, 0) * before + np.maximum(offset, 0) * after, shape)
+        x = ops.reshape(x + ops.relu(-offset) * before + ops.relu(offset) * after, shape)
     return x[:, : like.shape[1], : like.shape[2]]
 
 
@@ -48,7 +48,7 @@ def redraw(picture: Tensor, small: Tensor, predicted: Tensor, displacement: Tens
         predicted, displacement: The network's `Ahat0` and `flowhat`.
     """
     moved, spread = warp(small, displacement), sampling_blur(displacement)
-    moved -= spread[..., :1] * curvature(moved, 1) + spread[..., 1:] * curvature(moved, 2)
+    moved = moved - (spread[..., :1] * curvature(moved, 1) + spread[..., 1:] * curvature(moved, 2))
     had, has = (curvature(x, 1) + curvature(x, 2) for x in (moved, predicted))
     shared, whole = ops.split(smooth(ops.concatenate([grey(had * has), grey(had * had)], -1)) + 1e-5, 2, -1)
     kept = ops.clip(shared / whole, 0.0, 1.0) ** _FADING

@@ -108,7 +108,7 @@ def update(
     steady = same * ops.cast(scene.continuity > 0.5, "float32")
     # The unit has the frame's size. What a clamp changes in it reaches the flow.
     flow, leftover, shown = same * flow, same * leftover, same * fine
-    flow += shrink(units.tap("flow", shown) - shown)
+    flow = flow + shrink(units.tap("flow", shown) - shown)
 
     edges = shrink(ops.square(slope(shade, 1)) + ops.square(slope(shade, 2)))
     textured = shrink(shrink(edges / (edges + 1e-3))) + 1e-3

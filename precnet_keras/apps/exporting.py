@@ -7,11 +7,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops, tree
 
 from precnet_keras.apps.outputs import FOLDER, kind_of, new_outputs
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.io.progress import waiting
@@ -44,10 +44,7 @@ def export(
         overwrite: Replace an earlier export. Anything else at `path` is always refused.
     """
     onnx, cell = kind_of(Path(path)) == ".onnx", model.network.cell
-    if keras.backend.backend() != "tensorflow":
-        raise InputError(
-            "Exporting needs TensorFlow. Set KERAS_BACKEND=tensorflow; models load on either backend."
-        )
+    BACKEND.require_export()
     if onnx and not importlib.util.find_spec("tf2onnx"):
         raise InputError(f'{path} needs the onnx extra: pip install ".[onnx]" in a clone of precnet-keras.')
     frame_format = model.frame_format or FrameFormat(channels=cell.channels)

@@ -5,9 +5,7 @@ The thresholds were tuned on two cores of an AMD EPYC. They change the speed, an
 
 from typing import Literal, NamedTuple, Protocol
 
-import keras
-
-from precnet_keras.backend import devices
+from precnet_keras.backend.current import BACKEND
 
 _WIDE = 50_000  # input channels times output channels, from which Winograd repays the time to compile
 _CACHED_PIXELS = 128 * 160  # a CPU is fastest on maps that stay in its cache
@@ -60,32 +58,30 @@ def plan(
         long_run: Whether so many steps will follow that compiling is worth it for any network.
         steps: How many steps a stream will take in all, if that is known.
     """
-    tensorflow = keras.backend.backend() == "tensorflow"
-    if task == "stream" and tensorflow and steps is not None and steps <= _FEW_STEPS:
+    xla = BACKEND.has_xla(distributed)
+    if task == "stream" and xla and not BACKEND.always_compiles and steps is not None and steps <= _FEW_STEPS:
         return Plan(False, False, 1, eager=True)
-    if not devices.on_cpu_path():
+    if not BACKEND.on_cpu_path():
         if task == "stream":
-            return Plan(devices.has_xla(), False, _STREAMED_CLIPS)
-        # TensorFlow's XLA cannot compile a step that spans devices. A TPU strategy compiles each replica's.
-        possible = devices.has_xla() and not (tensorflow and distributed)
-        return Plan(possible if jit_compile == "auto" else bool(jit_compile), False)
+            return Plan(xla, False, _STREAMED_CLIPS)
+        return Plan(xla if jit_compile == "auto" else bool(jit_compile), False)
 
     # Compiling a training step takes over a gigabyte, so for someone saving memory it must gain more.
     frugal = task == "train" and network.recompute
     float32 = network.compute_dtype == "float32"
     wide = float32 and network.widest_convolution >= (2 * _WIDE if frugal else _WIDE)
     if task == "stream":
-        return Plan(True, wide, 1)
+        return Plan(xla, xla and wide, 1)
 
     height, width = frame_size
     fitting = max(1, _CACHED_PIXELS // (height * width)) if height and width and not distributed else None
     large_step = task == "train" and fitting == 1
     if jit_compile != "auto":
         jit = bool(jit_compile)
-    elif tensorflow:
-        jit = not distributed and (wide or long_run or (large_step and float32 and not frugal))
     else:
-        jit = True
+        worth_it = BACKEND.always_compiles or wide or long_run or (large_step and float32 and not frugal)
+        jit = xla and worth_it
+    fast = jit and BACKEND.has_xla()
     if task == "predict":
-        return Plan(jit, jit, fitting)
-    return Plan(jit, jit, 1 if large_step and (jit or frugal) else None)
+        return Plan(jit, fast, fitting)
+    return Plan(jit, fast, 1 if large_step and (jit or frugal) else None)

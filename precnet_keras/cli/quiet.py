@@ -18,11 +18,12 @@ def load_keras() -> None:
     """
     chatty = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
     with _standard_error(shut=not chatty) as terminal, waiting("Starting Keras", terminal), _uncollected():
-        from precnet_keras.backend import compile_cache, devices
+        from precnet_keras.backend import compile_cache
+        from precnet_keras.backend.current import BACKEND
 
-        devices.grow_gpu_memory()
+        BACKEND.grow_gpu_memory()
         compile_cache.start()
-        devices.accelerator()
+        BACKEND.accelerator()
 
 
 @contextmanager

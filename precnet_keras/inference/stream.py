@@ -11,11 +11,13 @@ import numpy as np
 from keras import ops, tree
 from numpy.typing import ArrayLike
 
-from precnet_keras.backend import devices, policy
+from precnet_keras.backend import policy
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.io.progress import waiting
 from precnet_keras.data_utils.types import FrameFormat
+from precnet_keras.layers.activations import fixed
 from precnet_keras.layers.cell import Cell
 from precnet_keras.layers.fast_conv.mode import fast_conv
 from precnet_keras.layers.frames import as_frames, check_frames, is_measured
@@ -44,7 +46,7 @@ def _compile(cell: Callable[[], Any], readouts: tuple[Readout, ...], plan: polic
         return Rollout(cell(), {each.unit: each for each in readouts}, clamps)
 
     programs = map(fast_conv(plan.fast_conv), (start, step))
-    return [each if plan.eager else devices.compiled(each, plan.jit) for each in programs]
+    return [each if plan.eager else BACKEND.compiled(each, plan.jit) for each in programs]
 
 
 class UnitStream:
@@ -76,7 +78,7 @@ class UnitStream:
         rollout = Rollout(self._cell, {each.unit: each for each in readouts}, clamps)  # refuses unknown units
         self.units, self.repeats = {name: rollout.units[name] for name in units}, repeats
         with fast_conv(self._plan.fast_conv):
-            kernels = rollout.kernels()
+            kernels = tree.map_structure(ops.copy, fixed(rollout.kernels()))  # PyTorch trains in place.
         compiler = functools.lru_cache(8)(functools.partial(_compile, weakref.ref(self._cell)))
         programs = _compilers.setdefault(self._cell, compiler)(readouts, self._plan)
         self._start, self._step = (functools.partial(each, clamps, kernels) for each in programs)
@@ -150,7 +152,7 @@ class UnitStream:
         return recording
 
     def _arrays(self, units: Any) -> Units:
-        return tree.map_structure(lambda x: np.array(np.asarray(x)[self._clips]), units)
+        return tree.map_structure(lambda x: np.array(ops.convert_to_numpy(x)[self._clips]), units)
 
     def checked(self, frames: ArrayLike, axes: str) -> np.ndarray:
         """An array with the named `axes` and the model's channels. A colour model also takes grey frames."""
@@ -195,7 +197,7 @@ def _full_size_programs(factor: int, jit: bool) -> list[Any]:
             large["uncertainty"] = full_size.enlarged(units["uncertainty"], factor, picture)
         return large
 
-    return [devices.compiled(each, jit) for each in (take, draw)]
+    return [BACKEND.compiled(each, jit) for each in (take, draw)]
 
 
 class FullSizeStream(UnitStream):
@@ -222,7 +224,7 @@ class FullSizeStream(UnitStream):
         self._shrinks = factor > 1
         if not self._shrinks:
             return super()._begin(pixels)
-        self._take, self._draw = _full_size_programs(factor, devices.has_xla())
+        self._take, self._draw = _full_size_programs(factor, BACKEND.has_xla())
         what = f"Running the model at {pixels.shape[1]}x{pixels.shape[2]}"
         require_memory(_COPIES_OF_FRAME * pixels.nbytes, what, "Use smaller frames.")
         super()._begin(pixels[:, ::factor, ::factor])

@@ -165,7 +165,7 @@ class DepthHead(Head):
         for axis in (2, 3):
             edges = ops.mean(ops.abs(ops.diff(frames, axis=axis)), axis=-1, keepdims=True)
             roughness = ops.mean(ops.abs(ops.diff(ops.log(output), axis=axis)) * ops.exp(-edges), axis=pixels)
-            loss += self.smoothness * ops.minimum(count, 1.0) * roughness
+            loss = loss + self.smoothness * ops.minimum(count, 1.0) * roughness
         return loss
 
     def metric(self, output: Tensor, target: Tensor) -> Tensor:

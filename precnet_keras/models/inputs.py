@@ -3,7 +3,9 @@
 A step that XLA has compiled cannot raise an error about its values, so this happens on the way in.
 """
 
-from collections.abc import Iterator, Mapping
+import copy
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -42,7 +44,7 @@ def checked(data: Any, accepted: Range) -> Any:
         if np.ma.is_masked(clips):
             return check(keras.tree.map_structure(lambda x: as_frames(x) if x is clips else x, batch))
         if hasattr(clips, "__array__"):
-            check_frames(np.asarray(clips), accepted)
+            check_frames(as_frames(clips), accepted)
         return batch
 
     def guard_batch(*batch: Any) -> Any:
@@ -59,7 +61,15 @@ def checked(data: Any, accepted: Range) -> Any:
         return (check(batch) for batch in data)
     if hasattr(data, "element_spec") and hasattr(data, "map"):  # a tf.data.Dataset
         return data.map(guard_batch)
+    if hasattr(data, "collate_fn"):  # a PyTorch DataLoader
+        loader = copy.copy(data)
+        loader.collate_fn = functools.partial(_collated, data.collate_fn, accepted)
+        return loader
     return check(data)
+
+
+def _collated(collate: Callable[[Any], Any], accepted: Range, examples: Any) -> Any:
+    return checked(collate(examples), accepted)
 
 
 class _CheckedDataset(keras.utils.PyDataset):

@@ -189,14 +189,16 @@ class PredictionLoss(keras.layers.Layer):
             predicted = revived(predicted, outputs["Z0"], frames, self.pixel_max)
         share = ops.mean(ops.cast(is_measured(frames), "float32"), axis=_PIXELS)
         loss = self._of_pixels(*without_missing(frames, predicted), share, weights)
-        loss *= self.level_weights[0] / ops.maximum(after_first_step(share), _FLOOR)
+        loss = loss * (self.level_weights[0] / ops.maximum(after_first_step(share), _FLOOR))
         for level, weight in enumerate(self.level_weights[1:], start=1):
             if weight:
-                loss += weight * after_first_step(outputs["error"][..., level], weights)
+                loss = loss + weight * after_first_step(outputs["error"][..., level], weights)
         if self.calibrate:
             off = after_first_step(miscalibration(frames, predicted, outputs["uncertainty"]), weights)
-            off /= ops.maximum(after_first_step(ops.ones_like(share), weights), _FLOOR)  # `loss` has them too
-            loss += _CALIBRATION * ops.stop_gradient(loss) * (off - ops.stop_gradient(off))
+            off = off / ops.maximum(
+                after_first_step(ops.ones_like(share), weights), _FLOOR
+            )  # `loss` has them too
+            loss = loss + _CALIBRATION * ops.stop_gradient(loss) * (off - ops.stop_gradient(off))
         return loss
 
     def _of_pixels(self, actual: Tensor, predicted: Tensor, share: Tensor, weights: Tensor | None) -> Tensor:

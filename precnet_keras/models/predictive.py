@@ -5,14 +5,15 @@ import functools
 import inspect
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, Literal, Self
 
 import keras
 import numpy as np
 from keras import ops
 
-from precnet_keras.backend import cpu_steps, devices, policy
+from precnet_keras.backend import policy
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import FrameFormat, Recording
@@ -61,8 +62,7 @@ def _checking(method: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return method(*call.args, **call.kwargs)
         except Exception:
-            if keras.backend.backend() == "jax":  # Keras takes the weights out of the model while it runs.
-                self.jax_state_sync()
+            BACKEND.recover(self)
             raise
 
     return checking
@@ -173,7 +173,7 @@ class PredictiveModel(keras.Model):
         self.heads: dict[str, Head] = by_unit
         self.static, self.still_steps = static, still_steps
         self._variant_of: Callable[[], PredictiveModel | None] = lambda: None
-        self._distributed = devices.is_distributed()
+        self._distributed = BACKEND.is_distributed()
         self._jit_asked: bool | str = "auto"
         self.jit_compile = self._plan("predict", "auto").jit
 
@@ -258,7 +258,7 @@ class PredictiveModel(keras.Model):
             per_step = head.loss(outputs[head.unit], ops.convert_to_tensor(example[head.unit]), filled)
             per_step = losses.weighted(per_step, _weights_in(example))
             sees_first = cell.units()[head.unit].sees_frame
-            total += head.weight * (
+            total = total + head.weight * (
                 ops.mean(per_step, axis=1) if sees_first else losses.after_first_step(per_step)
             )
         return frames, outputs, total
@@ -328,7 +328,7 @@ class PredictiveModel(keras.Model):
 
     def compile(self, *args: Any, jit_compile: bool | str = "auto", **kwargs: Any) -> None:
         """As in Keras, but `jit_compile="auto"` also chooses XLA on a CPU where that is faster."""
-        devices.require_saving_to_work()
+        BACKEND.require_saving_to_work()
         self._jit_asked = False if kwargs.get("run_eagerly") else jit_compile
         super().compile(*args, jit_compile=self._plan("train", self._jit_asked).jit, **kwargs)
 
@@ -362,8 +362,21 @@ class PredictiveModel(keras.Model):
         """As in Keras. On a CPU, an array goes through in the fastest pieces, of `batch_size` at most."""
         plain = isinstance(x, np.ndarray) and x.ndim == 5 and x.size and steps is None and not callbacks
         if plain and (size := self._plan("predict", self.jit_compile, x).micro_batch):
-            return cpu_steps.predict_in_pieces(self, x, min(batch_size or 32, size), verbose)
+            return self._predict_in_pieces(x, min(batch_size or 32, size), verbose)
         return super().predict(x, batch_size, verbose, steps, callbacks)
+
+    def _predict_in_pieces(self, clips: np.ndarray, size: int, verbose: Any) -> np.ndarray:
+        """`keras.Model.predict` for an array, `size` clips at a time, without the start-up of tf.data."""
+        starts = range(0, len(clips), size)
+        bar = keras.utils.Progbar(len(starts), verbose=1 if verbose == "auto" else verbose)
+        result = np.empty(0)
+        for start in starts:
+            piece = self.predict_on_batch(clips[start : start + size])
+            if start == 0:
+                result = np.empty((len(clips), *piece.shape[1:]), piece.dtype)
+            result[start : start + size] = piece
+            bar.add(1)
+        return result
 
     evaluate = _checking(keras.Model.evaluate)
     train_on_batch = _checking(keras.Model.train_on_batch)
@@ -373,26 +386,24 @@ class PredictiveModel(keras.Model):
     def make_train_function(self, force: bool = False) -> Any:
         """TensorFlow traces a step twice if it makes variables, so the optimiser makes its own before."""
         if not self.optimizer.built:
-            with (
-                self.distribute_strategy.scope() if keras.backend.backend() == "tensorflow" else nullcontext()
-            ):
+            with BACKEND.scope_of(self):
                 self.optimizer.build(self.trainable_variables)
         return super().make_train_function(force)
 
     def train_step(self, *arguments: Any) -> Any:
-        """On TensorFlow the argument is the batch. On JAX the state comes before it."""
+        """The last argument is the batch. On JAX the state comes before it."""
         *state, data = arguments
         data = self._packed(data)
         # Only now is the size of the frames known, which can make XLA worth its while for a narrow network.
         # Elsewhere `compile` has the last word: Keras turns XLA off if operations are to be deterministic.
-        plan = self._plan("train", self.jit_compile or (devices.on_cpu_path() and self._jit_asked), data)
+        plan = self._plan("train", self.jit_compile or (BACKEND.on_cpu_path() and self._jit_asked), data)
         step = super().train_step
         several = bool(plan.micro_batch) and clips_in(data).shape[0] != 1
         looped = several and not self.run_eagerly and (self.loss is None or isinstance(self.loss, str))
         if looped:
-            step = functools.partial(cpu_steps.accumulating_train_step, self)
+            step = functools.partial(BACKEND.accumulating_train_step, self)
         if plan.jit and not self.jit_compile:
-            step = devices.compiled(step)
+            step = BACKEND.compiled(step)
         with fast_conv(plan.fast_conv), in_a_loop(looped), already_checked():
             return step(*state, data)
 
@@ -415,14 +426,12 @@ class PredictiveModel(keras.Model):
     ) -> policy.Plan:
         size = (None, None) if data is None else tuple(clips_in(data).shape[2:4])
         return policy.plan(
-            self.network, task, size, jit_compile, self._distributed or devices.is_distributed()
+            self.network, task, size, jit_compile, self._distributed or BACKEND.is_distributed()
         )
 
     @property
     def distribute_strategy(self) -> Any:
-        strategy = super().distribute_strategy
-        alone = strategy.num_replicas_in_sync == 1 and devices.accelerator() is None
-        return cpu_steps.WithoutAutotune(strategy) if alone else strategy
+        return BACKEND.prompt(super().distribute_strategy)
 
     # Saving
 

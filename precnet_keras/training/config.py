@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import keras
 
+from precnet_keras.backend.hardware import Hardware
 from precnet_keras.catalog import pretrained
 from precnet_keras.catalog.presets import PRESETS, Preset, preset_named
 from precnet_keras.checkpoints import load_model
@@ -24,7 +25,6 @@ from precnet_keras.layers.parallax.camera import WIDTH, in_proportion
 from precnet_keras.models.building import build_model, network_class, preset_like
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.recipes import GOALS, RECIPES, Recipe
-from precnet_keras.training.hardware import Hardware
 
 _PRELUDENET_OPTIONS = ("depth_delayed", "frames_at_once", "static", "depth_error")
 _CAMERA_OPTIONS = ("fov", "camera_height")

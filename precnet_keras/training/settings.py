@@ -16,6 +16,7 @@ import keras
 import numpy as np
 
 from precnet_keras import __version__
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.catalog.presets import preset_named
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.layers import PreCNetMotion
@@ -79,7 +80,7 @@ class Settings:
     def encode(self, steps: int, about: dict[str, str]) -> bytes:
         """The file, for a run of `steps`. `about` and the versions are for people."""
         versions = {"precnet-keras": __version__, "python": platform.python_version()}
-        for library in ("keras", keras.backend.backend(), "numpy"):
+        for library in ("keras", *BACKEND.libraries, "numpy"):
             versions[library] = importlib.import_module(library).__version__
         content = {"steps": steps, "about": about, "versions": versions} | self.content
         return json.dumps(content, indent=2).encode() + b"\n"

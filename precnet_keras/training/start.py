@@ -8,7 +8,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from precnet_keras.backend import compile_cache, devices
+from precnet_keras.backend import compile_cache
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.loading import Data, name_of
 from precnet_keras.models.losses import PixelLoss
 from precnet_keras.models.predictive import PredictiveModel
@@ -18,7 +19,6 @@ from precnet_keras.training.data import open_splits
 from precnet_keras.training.history import Run
 from precnet_keras.training.run_folder import SETTINGS, RunFolder, require_tensorboard
 from precnet_keras.training.settings import Settings
-from precnet_keras.training.strategies import choose_hardware
 from precnet_keras.training.trainer import Trainer
 
 
@@ -85,9 +85,9 @@ def train(
     config.check_length(steps, epochs, minutes, seed)
     if tensorboard:
         require_tensorboard()
-    devices.grow_gpu_memory()
+    BACKEND.grow_gpu_memory()
     compile_cache.start()
-    hardware = choose_hardware(strategy)
+    hardware = BACKEND.hardware(strategy)
     report = report if hardware.worker == 0 else lambda _: None
     changes |= {"loss": loss, "widths": widths, "level_weights": level_weights}
     request = config.Request.of(

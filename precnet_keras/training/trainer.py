@@ -14,7 +14,9 @@ import keras
 import numpy as np
 from tqdm import tqdm
 
-from precnet_keras.backend import devices, policy
+from precnet_keras.backend import policy
+from precnet_keras.backend.current import BACKEND
+from precnet_keras.backend.hardware import READ_AHEAD, Hardware
 from precnet_keras.data_utils.depth_maps import require_square_set
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
@@ -24,7 +26,6 @@ from precnet_keras.optimizers import learning_rate_at, scheduled_optimizer
 from precnet_keras.recipes import Recipe
 from precnet_keras.training.config import Request
 from precnet_keras.training.data import Batches, Split
-from precnet_keras.training.hardware import READ_AHEAD, Hardware
 from precnet_keras.training.history import LAST_MODEL, MODEL, Epoch, Monitor, Run
 from precnet_keras.training.run_folder import CHECKPOINT, Progress, RunFolder, pack, unpack
 from precnet_keras.training.validation import Validation
@@ -88,7 +89,7 @@ class Trainer:
         long_run = (steps or _STEPS_A_MINUTE * (request.minutes or 0)) >= (recipe.xla_from or math.inf)
         with hardware.scope():
             plan = policy.plan(
-                model.network, "train", self.batches.frame_size, "auto", devices.is_distributed(), long_run
+                model.network, "train", self.batches.frame_size, "auto", BACKEND.is_distributed(), long_run
             )
             self._require_memory(plan)
             self.compiled = model.variant(**changes)

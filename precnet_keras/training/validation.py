@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 from skimage.transform import resize
 
+from precnet_keras.backend.hardware import Hardware
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import waiting
 from precnet_keras.data_utils.sequences import clip_starts
@@ -17,7 +18,6 @@ from precnet_keras.models.heads import Head
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.recipes import Recipe
 from precnet_keras.training.data import Split, stacked
-from precnet_keras.training.hardware import Hardware
 
 _USUAL_PIXELS = 128 * 160
 _WITHIN_A_CLIP = (1, 2, 3, 4)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import precnet_keras as pk
-from precnet_keras.backend import devices
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.backend.policy import Plan, plan
 from precnet_keras.cli import quiet
 from precnet_keras.layers import Convolution
@@ -49,7 +49,7 @@ def test_on_a_cpu(networks, name, arguments, want):
 @needs_tensorflow
 @pytest.mark.parametrize(("platform", "has_xla"), [("linux", True), ("darwin", False)])
 def test_a_gpu_gets_direct_convolutions_and_xla_where_it_has_it(networks, monkeypatch, platform, has_xla):
-    monkeypatch.setattr(devices, "accelerator", lambda: "gpu")
+    monkeypatch.setattr(BACKEND, "accelerator", lambda: "gpu")
     monkeypatch.setattr(sys, "platform", platform)
     for task in ("stream", "predict", "train"):
         assert plan(networks["wide"], task, LARGE)[:2] == (has_xla, False)
@@ -65,10 +65,12 @@ def test_an_eager_call_never_takes_the_convolutions_that_need_xla(monkeypatch):
     assert {type(each) for each in prepared} == {Direct}
 
 
+@needs_tensorflow
 def test_the_command_lets_gpu_memory_grow_unless_the_user_says_otherwise(monkeypatch):
-    monkeypatch.setattr(os, "environ", {"TF_CPP_MIN_LOG_LEVEL": "3", "XLA_PYTHON_CLIENT_PREALLOCATE": "true"})
-    quiet.load_keras()
-    assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "true"
+    for given, want in (({}, "true"), ({"TF_FORCE_GPU_ALLOW_GROWTH": "false"}, "false")):
+        monkeypatch.setattr(os, "environ", given)
+        quiet.load_keras()
+        assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == want
 
 
 def test_libraries_that_cannot_save_are_refused_before_training(monkeypatch):

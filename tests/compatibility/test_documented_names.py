@@ -57,4 +57,6 @@ def names_in_the_docs():
     ),
 )
 def test_a_documented_name_imports(name):
+    if ".tf_" in name:
+        pytest.importorskip("tensorflow")
     assert pkgutil.resolve_name(name) is not None

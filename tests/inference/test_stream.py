@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import precnet_keras as pk
-from precnet_keras.backend import devices
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils import InputError
 from tests.support.scoring import RGB, noise
 
@@ -15,9 +15,9 @@ CLIPS = noise(2, (8, 12))[None]
 @pytest.fixture
 def compilations(monkeypatch):
     """The `jit` of each program that is made."""
-    made, compiled = [], devices.compiled
+    made, compiled = [], BACKEND.compiled
     monkeypatch.setattr(
-        devices, "compiled", lambda function, jit: made.append(jit) or compiled(function, jit)
+        BACKEND, "compiled", lambda function, jit: made.append(jit) or compiled(function, jit)
     )
     return made
 
@@ -27,7 +27,7 @@ def test_a_model_is_compiled_once_and_is_then_free_to_go(compilations):
     first = pk.forecast(model, CLIPS)
     model.set_weights([0.5 * weight for weight in model.get_weights()])
     assert abs(pk.forecast(model, CLIPS) - first).max() > 0.01
-    assert compilations == [True, True]  # the start and the step
+    assert compilations == [BACKEND.has_xla()] * 2  # the start and the step
     cell = weakref.ref(model.network.cell)
     del model
     gc.collect()
@@ -37,8 +37,8 @@ def test_a_model_is_compiled_once_and_is_then_free_to_go(compilations):
 def test_a_gpu_without_xla_is_not_forced_to_it(model, compilations, monkeypatch):
     clips = noise(20, (8, 12)).reshape(10, 2, 8, 12, 3)  # more than one batch on an accelerator
     want = model.predict_on_batch(clips)[:, 1:]
-    monkeypatch.setattr(devices, "on_cpu_path", lambda: False)
-    monkeypatch.setattr(devices, "has_xla", lambda: False)
+    monkeypatch.setattr(BACKEND, "on_cpu_path", lambda: False)
+    monkeypatch.setattr(BACKEND, "has_xla", lambda distributed=False: False)
     np.testing.assert_allclose(pk.forecast(model, clips[:, :1]), want, atol=1e-5)
     assert compilations == [False, False]
 

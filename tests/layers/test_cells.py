@@ -100,7 +100,7 @@ def test_a_subclass_does_not_inherit_that_shortcut():
         cell_class = Ramp
 
     first = Mine((1,), (2,), (3,), (3,), output_mode="prediction")(np.zeros((1, 1, 4, 64, 1), "uint8"))
-    np.testing.assert_allclose(first[0, 0, :, 0], np.arange(64) / 64, atol=1e-6)
+    np.testing.assert_allclose(ops.convert_to_numpy(first)[0, 0, :, 0], np.arange(64) / 64, atol=1e-6)
 
 
 @pytest.mark.slow

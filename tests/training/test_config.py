@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import precnet_keras as pk
+from precnet_keras.backend.hardware import Hardware
 from precnet_keras.data_utils import FrameFormat, FrameSet, InputError
 from precnet_keras.optimizers import learning_rate_at
 from precnet_keras.recipes import RECIPES
 from precnet_keras.training import config
-from precnet_keras.training.hardware import Hardware
 from tests.support.footage import SAMPLES
 from tests.support.models import smallest
 from tests.support.training import drifting, plan_only, write_frames

@@ -42,7 +42,7 @@ def single(data, tmp_path_factory):
 def mirrored(data, out):
     import tensorflow as tf
 
-    from precnet_keras.training.tf_strategies import named
+    from precnet_keras.backend.tensorflow import named_strategy as named
 
     [cpu] = tf.config.list_physical_devices("CPU")
     tf.config.set_visible_devices([cpu])
@@ -128,9 +128,9 @@ def test_the_whole_step_compiles_under_xla_on_the_pipelines_static_shapes(data, 
     """What a TPU asks for. XLA refuses a function that calls back to the host."""
     import tensorflow as tf
 
+    from precnet_keras.backend.current import BACKEND
     from precnet_keras.optimizers import scheduled_optimizer
     from precnet_keras.training.data import Batches, Split
-    from precnet_keras.training.strategies import choose_hardware
     from precnet_keras.training.validation import ClipScores
 
     monkeypatch.setenv("PRECNET_PATH", "accelerator")
@@ -139,7 +139,7 @@ def test_the_whole_step_compiles_under_xla_on_the_pipelines_static_shapes(data, 
         model = small_model()
         model.compile(scheduled_optimizer(QUICK)[0])
         model.optimizer.build(model.trainable_variables)
-        with choose_hardware(tf.distribute.OneDeviceStrategy("CPU:0")).feed(batches, 0) as dataset:
+        with BACKEND.hardware(tf.distribute.OneDeviceStrategy("CPU:0")).feed(batches, 0) as dataset:
             assert dataset.element_spec["clips"].shape.as_list() == [4, 4, 6, 6, 3]
             batch = next(iter(dataset))
     before = weights(model)

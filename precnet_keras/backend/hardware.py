@@ -5,19 +5,25 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import Any, Protocol
 
 import keras
 import numpy as np
 
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.training.data import Batches
 
 READ_AHEAD = 2
 
 
+class Batches(Protocol):
+    """What is fed to the devices."""
+
+    def read(self, step: int, share: int = 0, shares: int = 1) -> Any:
+        """One of `shares` equal parts of the batch of `step`."""
+
+
 class Hardware:
-    """Devices that one process drives through Keras alone. `tf_hardware` adds tf.data and tf.distribute.
+    """Devices that one process drives through Keras alone. TensorFlow's adds tf.data and tf.distribute.
 
     Attributes:
         kind: `cpu`, `gpu` or `tpu`.
