@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -207,7 +208,7 @@ def open_tiff(path: Path, name: str, options: ArrayOptions) -> list[Source]:
             return recordings_in(array, path, name, options.interval)
         series = file.series[0] if axes else None
         if series and len(axes) == series.ndim and not _across_pages(axes, series):
-            whole = cache(partial(tifffile.imread, path, out="memmap"))
+            whole: Any = cache(partial(tifffile.imread, path, out="memmap"))
             array = Array(series.shape, lambda index: whole()[index], axes, release=whole.cache_clear)
             return recordings_in(array, path, name, options.interval)
         recordings, rates, page = _page_numbers(file, path, axes), _rates(file), file.pages.first

@@ -229,7 +229,7 @@ def _survey(file: Member, whole: bool) -> tuple[list[_Stretch], float | None]:
         count, keys_in_a_row, end, ticks = 0, 0, 0.0, 0
         corrupt_at: int | None = None
         for packet in container.demux():
-            ours, unit = packet.stream.index == stream.index, float(packet.time_base or 0)
+            ours, unit = packet.stream == stream, float(packet.time_base or 0)
             if ours and packet.is_corrupt and corrupt_at is None:
                 corrupt_at = count
             if packet.size:

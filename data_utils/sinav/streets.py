@@ -275,7 +275,7 @@ def draw_street(
         2 if rng.random() < (0.8 if settings.speed[1] <= _JAM_SPEED else 0.3) else 1,
     )
     width = LANE if each_way == 2 or not town else rng.uniform(2.2, LANE)
-    lanes = {way * side * width * (lane + 0.5): way for lane in range(each_way) for way in (1, -1)}
+    lanes = {float(way * side * width * (lane + 0.5)): way for lane in range(each_way) for way in (1, -1)}
     verge = width * each_way + 0.3
     if settings.speed[1] <= _JAM_SPEED and rng.random() < 0.7:  # a one-way road
         lanes = dict.fromkeys(lanes, 1)

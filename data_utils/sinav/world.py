@@ -70,11 +70,11 @@ def make_world(
     side = rng.choice([-1, -1, -1, 1])  # mostly, traffic keeps to the right
     layout = rng.choice(["road", "track", "open"], p=[0.6, 0.15, 0.25])
     if layout == "open":
-        lanes = {side * rng.uniform(6, 12): 1, -side * rng.uniform(6, 12): -1}
+        lanes = {float(way * side * rng.uniform(6, 12)): way for way in (1, -1)}
         own_lane, weave, half_width, town = 0.0, 2.0, 0.0, 0.0
     else:
         each_way = 2 if layout == "road" and rng.random() < 0.25 else 1
-        lanes = {way * side * LANE * (lane + 0.5): way for lane in range(each_way) for way in (1, -1)}
+        lanes = {float(way * side * LANE * (lane + 0.5)): way for lane in range(each_way) for way in (1, -1)}
         own_lane, weave = side * LANE * (rng.integers(each_way) + 0.5), 0.5
         half_width, town = LANE * each_way + 0.3, rng.uniform(0, 1 if layout == "road" else 0.2)
 

@@ -125,7 +125,8 @@ def _paletted(image: np.ndarray) -> av.VideoFrame:
     colours = np.reshape(indexed.getpalette() or [], (-1, 3))
     argb = np.full((256, 4), 255, np.uint8)
     argb[: len(colours), 1:] = colours
-    return av.VideoFrame.from_ndarray((np.asarray(indexed), argb), "pal8")  # type: ignore[arg-type]
+    planes: Any = np.asarray(indexed), argb
+    return av.VideoFrame.from_ndarray(planes, "pal8")
 
 
 def _subsampled(image: np.ndarray) -> av.VideoFrame:

@@ -71,7 +71,9 @@ def test_predict_takes_one_frame_and_grey_after_colour_and_the_reverse(jit):
     for clips in (CLIPS[:, :1], CLIPS[:, :1, ..., :1], CLIPS[..., :1], CLIPS):
         colour = np.array(model(np.broadcast_to(clips, (*clips.shape[:4], 3))))
         want = colour if clips.shape[4] == 3 else colour.mean(axis=4, keepdims=True)
-        np.testing.assert_allclose(model.predict(clips, verbose=0), want, atol=1e-6, strict=True)
+        got = model.predict(clips, verbose=0)
+        assert got.shape == clips.shape
+        np.testing.assert_allclose(got, want, atol=1e-6)
 
 
 def test_fit_on_a_generator_stores_the_format_also_through_a_variant(tmp_path):
