@@ -66,22 +66,21 @@ class PreCNetCell(Cell):
             shape = (inputs, R[level], R_filt_sizes[level], LSTM_activation, LSTM_inner_activation)
             return ConvLSTM(*shape, name=f"{name}_{level}", dtype=self.dtype_policy)
 
-        cues, decoder = self.bottom(Ahat_filt_sizes[0])
-        lower, own = range(self.top), [cues, *(2 * a for a in A[1:])]
+        lower = range(self.top)
         if single_lstm:
             self.down = [lstm("down", i, Coarse(2 * A[i + 1]), 2 * A[i]) for i in lower]
             self.up = []
         else:
             self.down = [lstm("down", i, Coarse(2 * A[i + 1])) for i in lower]
-            self.up = [lstm("up", i, own[i]) for i in lower]
+            self.up = [lstm("up", i, 2 * A[i]) for i in lower]
         self.down.append(lstm("down", self.top, 2 * A[-1]))
-        self.decoders = [decoder] + [
+        self.decoders = [
             Convolution([R[i]], A[i], Ahat_filt_sizes[i], name=f"ahat_{i}", dtype=self.dtype_policy)
-            for i in range(1, levels)
+            for i in range(levels)
         ]
 
     def predict(self, state: PreCNetState) -> tuple[PreCNetState, Units]:
-        R, C, Ahat, A, E = map(list, state[:5])
+        R, C, Ahat, A, E = map(list, state)
         units = Units()
         for i in reversed(range(self.levels)):
             errors = [E[i]] if i == self.top else [E[i + 1], E[i]] if self.single_lstm else [E[i + 1]]
@@ -90,11 +89,11 @@ class PreCNetCell(Cell):
             if i > 0:
                 Ahat[i] = units.tap(f"Ahat{i}", self.activate(self.decoders[i].convolve(R[i])))
                 E[i] = units.tap(f"Etd{i}", self.error(Ahat[i], units.tap(f"Atd{i}", A[i])))
-        Ahat[0] = self.clipped(self.draw(state, R, units), units)
-        return state._replace(R=R, C=C, Ahat=Ahat, E=E), units
+        Ahat[0] = self.clipped(self.decoders[0].convolve(R[0]), units)
+        return PreCNetState(R, C, Ahat, A, E), units
 
     def correct(self, state: PreCNetState, frame: Tensor) -> tuple[PreCNetState, Units]:
-        R, C, Ahat, A, E = map(list, state[:5])
+        R, C, Ahat, A, E = map(list, state)
         units = Units()
         # The paper compares the frame at the foot of the top-down phase, so these go by two names.
         A[0] = units.tap("Abu0", units.tap("Atd0", frame))
@@ -103,24 +102,11 @@ class PreCNetCell(Cell):
             if self.single_lstm:
                 R[i], C[i] = self.down[i].update(R[i], C[i], E[i + 1], E[i])
             else:
-                R[i], C[i] = self.up[i].update(R[i], C[i], E[i] if i else self.evidence(state, A[0], E[0]))
+                R[i], C[i] = self.up[i].update(R[i], C[i], E[i])
             R[i], C[i] = units.tap(f"Rbu{i}", R[i]), units.tap(f"Cbu{i}", C[i])
             A[i + 1] = units.tap(f"Abu{i + 1}", pool(R[i]))
             E[i + 1] = units.tap(f"Ebu{i + 1}", self.error(Ahat[i + 1], A[i + 1]))
-        return state._replace(R=R, C=C, A=A, E=E), units
-
-    def bottom(self, size: int) -> tuple[int, Convolution]:
-        """The channels of `evidence`, and the decoder that `draw` uses. A variant replaces all three."""
-        decoder = Convolution([self.R_sizes[0]], self.channels, size, name="ahat_0", dtype=self.dtype_policy)
-        return 2 * self.channels, decoder
-
-    def evidence(self, state: PreCNetState, frame: Tensor, error: Tensor) -> Tensor:
-        """What the bottom level's upward LSTM learns of the frame."""
-        return error
-
-    def draw(self, state: PreCNetState, R: list[Tensor], units: Units) -> Tensor:
-        """The predicted frame before it is clipped, from the representations of this top-down phase."""
-        return self.decoders[0].convolve(R[0])
+        return PreCNetState(R, C, Ahat, A, E), units
 
     def stand_in(self, state: PreCNetState) -> Tensor:
         return state.Ahat[0]
@@ -135,18 +121,19 @@ class PreCNetCell(Cell):
         self.start_grey(self.decoders[0])
 
     def units(self) -> dict[str, Unit]:
-        units = {"Z0": Unit(0, self.channels, False)}
-        for i, (A, R) in enumerate(zip(self.A_sizes, self.R_sizes, strict=True)):
-            units |= {
-                f"Rtd{i}": Unit(i, R, False),
-                f"Ctd{i}": Unit(i, R, False),
-                f"Ahat{i}": Unit(i, A, False),
-            }
-            units |= {f"Atd{i}": Unit(i, A, i == 0), f"Etd{i}": Unit(i, 2 * A, i == 0)}
-            units |= {f"Abu{i}": Unit(i, A, True), f"Ebu{i}": Unit(i, 2 * A, True)}
-            if i < self.top:
-                units |= {f"Rbu{i}": Unit(i, R, True), f"Cbu{i}": Unit(i, R, True)}
-        return units
+        return precnet_units(self.A_sizes, self.R_sizes)
+
+
+def precnet_units(A_sizes: Sequence[int], R_sizes: Sequence[int]) -> dict[str, Unit]:
+    """The units of both phases, for levels of these channels."""
+    units = {"Z0": Unit(0, A_sizes[0], False)}
+    for i, (A, R) in enumerate(zip(A_sizes, R_sizes, strict=True)):
+        units |= {f"Rtd{i}": Unit(i, R, False), f"Ctd{i}": Unit(i, R, False), f"Ahat{i}": Unit(i, A, False)}
+        units |= {f"Atd{i}": Unit(i, A, i == 0), f"Etd{i}": Unit(i, 2 * A, i == 0)}
+        units |= {f"Abu{i}": Unit(i, A, True), f"Ebu{i}": Unit(i, 2 * A, True)}
+        if i < len(A_sizes) - 1:
+            units |= {f"Rbu{i}": Unit(i, R, True), f"Cbu{i}": Unit(i, R, True)}
+    return units
 
 
 @keras.saving.register_keras_serializable(package="precnet_keras")

@@ -1,6 +1,6 @@
-"""Changes of size for maps of shape (batch, height, width, channels)."""
+"""Changes of size and of layout for maps of shape (batch, height, width, channels)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from keras import ops
@@ -65,6 +65,12 @@ def opaque_zeros(like: Tensor) -> Tensor:
 def join(maps: Sequence[Tensor], coarse: Sequence[bool]) -> Tensor:
     """Stack maps along their channels, with the coarse ones upsampled."""
     return ops.concatenate([upsample(x) if small else x for x, small in zip(maps, coarse, strict=True)], -1)
+
+
+def named_channels(x: Tensor, widths: Mapping[str, int]) -> dict[str, Tensor]:
+    """The parts of a map, which lie side by side in this order and have these numbers of channels."""
+    ends = np.cumsum([*widths.values()])[:-1].tolist()
+    return dict(zip(widths, ops.split(x, ends, axis=-1), strict=True))
 
 
 def to_patches(x: Tensor, side: int) -> Tensor:

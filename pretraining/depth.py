@@ -25,12 +25,12 @@ from precnet_keras.layers import Units
 from precnet_keras.layers.fast_conv.mode import fast_conv
 from precnet_keras.layers.parallax.camera import Camera
 from precnet_keras.layers.parallax.measurement import Measurement, Track, measure
-from precnet_keras.layers.parallax.network import PreludeNetMotionCell, closeness_of
+from precnet_keras.layers.parallax.network import PreludeNetMotionCell, log_inverse_depth
 from precnet_keras.optimizers import KernelMuon
 
 BATCH, PLAYING, STAGE_STEPS = 4, 64, 1000
 PEAK_RATE, WARM_UP, WEIGHT_DECAY = 2.5e-3, 100, 0.1
-CARRIED = ("closeness", "doubt", "R")
+CARRIED = ("log_inverse", "doubt", "R")
 
 
 def learning_rate(step: int, cycles: Sequence[int]) -> float:
@@ -114,8 +114,8 @@ def loss_and_state(cell: PreludeNetMotionCell, batch: dict[str, Any]) -> tuple[A
     units = Units()
     state = cell.decode(cell.predict(state)[0], frame, batch["measured"], units)
 
-    truth, near = closeness_of(1 / batch["depth"]), batch["depth"] < 80
-    too_far = truth - state.closeness
+    truth, near = log_inverse_depth(1 / batch["depth"]), batch["depth"] < 80
+    too_far = truth - state.log_inverse
     excess = ops.clip(too_far, 0, 1.5)
     beyond_log = (
         ops.expm1(excess) - excess

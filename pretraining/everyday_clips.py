@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 from footage import Footage, cached
+from jitter import camera_path
 from PIL import Image, ImageDraw, ImageFilter
-from swings import camera_path
 from tqdm import tqdm
 
 from precnet_keras.data_utils import sinav

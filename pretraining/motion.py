@@ -17,9 +17,9 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from jitter import train_sway
 from keras import ops, tree
 from motion_shots import HEIGHT, WIDTH, Shot, Shots
-from swings import train_sway
 
 import precnet_keras as pk
 from precnet_keras.backend.current import BACKEND
@@ -63,7 +63,7 @@ def make_step(model: pk.PredictiveModel, optimizer: keras.Optimizer) -> Any:
                 "mse": ops.mean(ops.square(predicted - actual), axis=(1, 2, 3)),
                 "ssim": rough_ssim(grey(actual), grey(predicted)),
                 "miscalibration": miscalibration(targets[t], units["Ahat0"], units["uncertainty"]),
-                "continuity": state.scene.continuity[:, 0, 0, 0],
+                "continuity": state.memory.continuity[:, 0, 0, 0],
             }
 
         return BACKEND.scan(one, state, targets.shape[0], like)

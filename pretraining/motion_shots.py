@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 from footage import Footage, cached
+from jitter import camera_path
 from PIL import Image, ImageDraw, ImageFilter
-from swings import camera_path
 from tqdm import trange
 
 from precnet_keras.data_utils import sinav

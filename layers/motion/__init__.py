@@ -1,1 +1,1 @@
-"""`PreCNetMotion`, our variant of PreCNet, and the measurements of motion that it uses."""
+"""Optical flow and camera jitter, for every network that measures motion."""

@@ -60,6 +60,26 @@ def curvature(x: Tensor, axis: int) -> Tensor:
     return before + after - 2 * x
 
 
+def normal_equations(now: Tensor, before: Tensor, flow: Tensor, valid: Tensor, contrast: float) -> Tensor:
+    """Each pixel's part in Lucas and Kanade's equations for a better flow, as the channels yy, yx, xx, y, x.
+
+    A pixel counts less where it is far from matching, or its slope is below `contrast`, and only if `valid`.
+    """
+    moved = warp(before, flow)
+    both, error = 0.5 * (now + moved), moved - now
+    dy, dx = slope(both, 1), slope(both, 2)
+    weight = valid / (contrast**2 + dy * dy + dx * dx + error * error)
+    target = dy * flow[..., :1] + dx * flow[..., 1:] - error
+    return weight * ops.concatenate([dy * dy, dy * dx, dx * dx, dy * target, dx * target], axis=-1)
+
+
+def solve_flow(sums: Sequence[Tensor], stiffness: float, pull: Sequence[Tensor] = (0.0, 0.0)) -> Tensor:
+    """The flow that solves a window's summed equations. `pull` is `stiffness` times a flow to stay near."""
+    yy, yx, xx, y, x = sums
+    yy, xx, y, x = yy + stiffness, xx + stiffness, y + pull[0], x + pull[1]
+    return ops.concatenate([xx * y - yx * x, yy * x - yx * y], axis=-1) / (yy * xx - yx * yx)
+
+
 def _double(x: Tensor) -> Tensor:
     """Smooth upsampling."""
     return smooth(upsample(x))
@@ -69,19 +89,12 @@ def _refine(now: Tensor, before: Tensor, coarse: Tensor, contrast: float, stiffn
     """One Lucas-Kanade step on a flow that has a vector for every 2x2 pixels."""
     _, height, width, _ = ops.shape(now)
     flow = _double(coarse)
-    moved = warp(before, flow)
-    both, error = 0.5 * (now + moved), moved - now
-    dy, dx = slope(both, 1), slope(both, 2)
     row, column = positions(flow)
     inside = (row >= 0) & (row <= ops.cast(height - 1, "float32"))
     inside = inside & (column >= 0) & (column <= ops.cast(width - 1, "float32"))
-    weight = ops.cast(inside, "float32") / (contrast**2 + dy * dy + dx * dx + error * error)
-    target = dy * flow[..., :1] + dx * flow[..., 1:] - error
-    terms = ops.concatenate([dy * dy, dy * dx, dx * dx, dy * target, dx * target], axis=-1)
-    yy, yx, xx, y, x = ops.split(smooth(smooth(halve(weight * terms))), 5, axis=-1)
-    near = stiffness * smooth(coarse)
-    yy, xx, y, x = yy + stiffness, xx + stiffness, y + near[..., :1], x + near[..., 1:]
-    return ops.concatenate([xx * y - yx * x, yy * x - yx * y], axis=-1) / (yy * xx - yx * yx)
+    terms = normal_equations(now, before, flow, ops.cast(inside, "float32"), contrast)
+    sums = ops.split(smooth(smooth(halve(terms))), 5, axis=-1)
+    return solve_flow(sums, stiffness, ops.split(stiffness * smooth(coarse), 2, axis=-1))
 
 
 def estimate(now: Tensor, before: Tensor, rounds: Sequence[int], contrast: float, stiffness: float) -> Tensor:

@@ -18,6 +18,8 @@ HEIGHT = 1.65
 """Metres above the ground. Everything is computed for this height, and scaled to the true one at the end."""
 WIDTH = 416
 """The width in pixels that the windows of the matching suit."""
+LEAST_Z = 0.05
+"""A point is projected as if it were at least this far ahead."""
 
 
 def in_proportion(shape: Sequence[int], width: int) -> tuple[int, int]:
@@ -83,7 +85,7 @@ class Camera(NamedTuple):
 
     def pixels(self, point: Vector) -> tuple[Tensor, Tensor]:
         """The row and the column at which a point is seen."""
-        scale = self.focal / ops.maximum(point[2], 0.05)
+        scale = self.focal / ops.maximum(point[2], LEAST_Z)
         return point[1] * scale + (self.height - 1) / 2, point[0] * scale + (self.width - 1) / 2
 
     def sees(self, row: Tensor, column: Tensor) -> Tensor:
@@ -91,20 +93,27 @@ class Camera(NamedTuple):
         inside = (row >= 0) & (row <= self.height - 1) & (column >= 0) & (column <= self.width - 1)
         return ops.cast(inside, "float32")
 
-    def flow(self, nearness: Tensor, motion: Tensor) -> Tensor:
+    def flow(self, inverse_depth: Tensor, motion: Tensor) -> Tensor:
         """The flow back to the frame before, for a map of inverse depth."""
-        rays = self.rays(nearness)
-        (row, column), (new_row, new_column) = self.pixels(earlier(rays, nearness, motion)), self.pixels(rays)
+        rays = self.rays(inverse_depth)
+        (row, column), (new_row, new_column) = (
+            self.pixels(earlier(rays, inverse_depth, motion)),
+            self.pixels(rays),
+        )
         return ops.concatenate([row - new_row, column - new_column], axis=-1)
 
 
-def earlier(rays: Vector, nearness: Tensor, motion: Tensor) -> Vector:
+def earlier(rays: Vector, inverse_depth: Tensor, motion: Tensor) -> Vector:
     """Where the points at these inverse depths were before the motion, divided by their depth now."""
     turned, shift = rotated(rays, parts(motion[..., 3:])), parts(motion)
-    return turned[0] + nearness * shift[0], turned[1] + nearness * shift[1], turned[2] + nearness * shift[2]
+    return (
+        turned[0] + inverse_depth * shift[0],
+        turned[1] + inverse_depth * shift[1],
+        turned[2] + inverse_depth * shift[2],
+    )
 
 
-def ground_nearness(rays: Vector, horizon: Tensor) -> Tensor:
+def ground_inverse_depth(rays: Vector, horizon: Tensor) -> Tensor:
     """The inverse depth of level ground, whose horizon is at this y. It is negative above the horizon."""
     return (rays[1] - horizon) * ops.rsqrt(1 + horizon * horizon) / HEIGHT
 

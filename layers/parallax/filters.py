@@ -11,12 +11,19 @@ from keras import ops
 
 from precnet_keras.layers.activations import Tensor
 
+_REACH = 4  # sigmas, beyond which a Gaussian is cut off
+_HALVING, _DOUBLING = 0.7, 0.45  # sigmas, in pixels of the map that is resized
+_MEAN, _SPREAD, _FINISH = 2.2, 2.5, 0.5  # the sigmas of local contrast
+_NOISE = 0.015  # a spread below which detail is not raised to full contrast
+
 
 def _weights(side: Tensor, new_side: Tensor, sigma: float) -> Tensor:
     maths: Any = np if isinstance(side, int) else ops  # a constant is better left out of the program
     old, new = ((maths.arange(count, dtype="float32") + 0.5) for count in (side, new_side))
     distance = (new[:, None] * ((old[-1] + 0.5) / (new[-1] + 0.5)) - old) / sigma
-    weights = maths.where(maths.abs(distance) < 4, maths.exp(-0.5 * maths.minimum(distance**2, 16)), 0)
+    weights = maths.where(
+        maths.abs(distance) < _REACH, maths.exp(-0.5 * maths.minimum(distance**2, _REACH**2)), 0
+    )
     return weights / maths.sum(weights, axis=1, keepdims=True)
 
 
@@ -28,14 +35,14 @@ def blurred(x: Tensor, sigma: float, shrink: int = 1, grow: int = 1) -> Tensor:
 
 
 def halved(x: Tensor) -> Tensor:
-    return blurred(x, 0.7, shrink=2)
+    return blurred(x, _HALVING, shrink=2)
 
 
 def doubled(x: Tensor) -> Tensor:
-    return blurred(x, 0.45, grow=2)
+    return blurred(x, _DOUBLING, grow=2)
 
 
 def local_contrast(grey: Tensor) -> Tensor:
     """The picture less its local mean, over its local spread. Exposure hardly changes it."""
-    detail = grey - blurred(grey, 2.2)
-    return blurred(detail * ops.rsqrt(blurred(detail * detail, 2.5) + 0.015**2), 0.5)
+    detail = grey - blurred(grey, _MEAN)
+    return blurred(detail * ops.rsqrt(blurred(detail * detail, _SPREAD) + _NOISE**2), _FINISH)

@@ -5,12 +5,23 @@ from typing import NamedTuple
 from keras import ops
 
 from precnet_keras.layers.activations import Tensor, fixed
-from precnet_keras.layers.motion.optical_flow import estimate, slope, warp
+from precnet_keras.layers.motion.optical_flow import estimate, slope, solve_flow, warp
 from precnet_keras.layers.parallax import odometry, stereo
-from precnet_keras.layers.parallax.camera import Camera, ground_nearness, sample
+from precnet_keras.layers.parallax.camera import Camera, ground_inverse_depth, sample
 from precnet_keras.layers.parallax.filters import blurred, doubled, halved, local_contrast
 
 _USUAL_DEPTH = 30.0  # metres, for the first guess of the flow above the road
+_LOG_GAIN, _DARK_MEAN, _DARK_SHARE = 0.4, 0.02, 0.2  # of the log brightness, and two floors inside it
+_ROUGH_ROUNDS, _ROUGH_CONTRAST, _ROUGH_STIFFNESS = (2, 2, 2, 2), 0.01, 0.005  # see `optical_flow.estimate`
+_WINDOW, _STIFFNESS = 3.0, 3e-3  # of the sharpening step: its sigma in pixels, and its pull to no change
+_FAINT = 0.01  # an energy of contrast too small to tell a mismatch by
+_TRUST, _MISMATCH_DECAY, _LEAST_PRECISION = 20, 8, 1e-4  # from a window's structure to its flow's precision
+_HALF_MOVING = 0.5  # pixels of parallax at which a window counts half as moving
+_MOVING_SHARE, _MOVING_SLOPE = 0.2, 4  # the picture moves from this share of it on, and fully a quarter later
+_SETTLING, _SETTLING_POWER = 2, 1.3  # frames in which the heading follows each step, and how that fades
+_HEADING_METRES, _MOST_HEADING_GAIN = 6, 0.3  # afterwards it is averaged over this distance
+_LEAST_STEP, _LEAST_AGREEING = 0.04, 0.8  # metres, and patches of road, above which the scale is found
+_SCALE_LOSS = 0.03  # a frame, while moving with no ground in view
 
 
 class Track(NamedTuple):
@@ -43,30 +54,30 @@ class Measurement(NamedTuple):
         horizon: Its y.
         flow: In pixels of the frame, at a quarter of its size.
         doubts: At a quarter of the size: the flow's mismatch, and the cost and the spread of `stereo.sweep`.
-        nearness: Inverse depth, at half the size.
-        fit: Its log precision and its mismatch.
+        inverse_depth: Inverse depth, at half the size.
+        log_precision, mismatch: Those of its fit.
     """
 
     motion: Tensor
     horizon: Tensor
     flow: Tensor
     doubts: Tensor
-    nearness: Tensor
-    fit: Tensor
+    inverse_depth: Tensor
+    log_precision: Tensor
+    mismatch: Tensor
 
 
 def log_brightness(grey: Tensor) -> Tensor:
     """A picture that is nearly the same at any exposure."""
-    return 0.4 * ops.log(
-        ops.relu(grey) / (ops.relu(ops.mean(grey, axis=(1, 2, 3), keepdims=True)) + 0.02) + 0.2
-    )
+    mean = ops.relu(ops.mean(grey, axis=(1, 2, 3), keepdims=True))
+    return _LOG_GAIN * ops.log(ops.relu(grey) / (mean + _DARK_MEAN) + _DARK_SHARE)
 
 
 def _rough_flow(half: Camera, track: Track, now: Tensor, before: Tensor) -> Tensor:
     """Lucas-Kanade flow after warping by the last motion over level ground, which leaves little to find."""
-    ground = ground_nearness(half.rays(now), odometry.horizon_of(track.heading))
+    ground = ground_inverse_depth(half.rays(now), odometry.horizon_of(track.heading))
     guess = half.flow(ops.maximum(ground, 1 / _USUAL_DEPTH) + ops.zeros_like(now), track.motion)
-    rest = estimate(now, warp(before, guess), (2, 2, 2, 2), contrast=0.01, stiffness=0.005)
+    rest = estimate(now, warp(before, guess), _ROUGH_ROUNDS, _ROUGH_CONTRAST, _ROUGH_STIFFNESS)
     return rest + warp(guess, rest)
 
 
@@ -80,11 +91,10 @@ def _sharpen(camera: Camera, now: Tensor, before: Tensor, flow: Tensor) -> tuple
     moved, dy, dx = sample(before, *there), slope(now, 1), slope(now, 2)
     error, inside = moved - now, camera.sees(row, column) * camera.sees(*there)
     terms = dy * dy, dy * dx, dx * dx, dy * error, dx * error, error * error, now * now + moved * moved
-    yy, yx, xx, y, x, miss, energy = (blurred(inside * each, 3.0, shrink=4) for each in terms)
-    a, b = yy + 3e-3, xx + 3e-3
-    change = ops.concatenate([yx * x - b * y, yx * y - a * x], axis=-1) / (a * b - yx * yx)
+    yy, yx, xx, y, x, miss, energy = (blurred(inside * each, _WINDOW, shrink=4) for each in terms)
+    change = -solve_flow((yy, yx, xx, y, x), _STIFFNESS)
     structure = ops.concatenate([yy, yx, xx], axis=-1)
-    return blurred(flow, 2.0, shrink=4) + change, structure, (miss + 0.01) / (energy + 0.01)
+    return blurred(flow, 2.0, shrink=4) + change, structure, (miss + _FAINT) / (energy + _FAINT)
 
 
 def _streaming(quarter: Camera, flow: Tensor, structure: Tensor, unit_step: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,14 +102,15 @@ def _streaming(quarter: Camera, flow: Tensor, structure: Tensor, unit_step: Tens
     texture = ops.sqrt(structure[..., :1] + structure[..., 2:])
     down, right = stereo.along_epipolar(quarter, ops.zeros_like(texture), unit_step)
     pixels = 4 * stereo.triangulate(quarter, flow / 4, unit_step) * ops.sqrt(down * down + right * right)
-    moves = pixels * ops.abs(pixels) / (pixels * pixels + 0.25)
+    moves = pixels * ops.abs(pixels) / (pixels * pixels + _HALF_MOVING**2)
     either_way, net = (
         ops.sum(texture * each, axis=(1, 2), keepdims=True) / ops.sum(texture, axis=(1, 2), keepdims=True)
         for each in (ops.abs(moves), moves)
     )
-    return ops.clip(4 * either_way - 0.8, 0.0, 1.0), ops.sign(net) * ops.clip(
-        4 * ops.abs(net) - 0.8, 0.0, 1.0
+    moving, one_way = (
+        ops.clip(_MOVING_SLOPE * (x - _MOVING_SHARE), 0.0, 1.0) for x in (either_way, ops.abs(net))
     )
+    return moving, ops.sign(net) * one_way
 
 
 def measure(camera: Camera, track: Track, grey: Tensor) -> tuple[Track, Measurement]:
@@ -117,28 +128,37 @@ def measure(camera: Camera, track: Track, grey: Tensor) -> tuple[Track, Measurem
         camera, now, before, doubled(2 * _rough_flow(half, track, small, picture_before[..., :1]))
     )
     flow, structure, miss = _sharpen(camera, now, before, blurred(flow, 0.5, grow=4))
-    structure = 20 * structure * ops.exp(-8 * miss) + ops.array([1e-4, 0, 1e-4], "float32")
+    structure = _TRUST * structure * ops.exp(-_MISMATCH_DECAY * miss)
+    structure = structure + ops.array([_LEAST_PRECISION, 0, _LEAST_PRECISION], "float32")
     expected = ops.concatenate([track.motion[..., 3:], track.heading], axis=-1)
     fitted = odometry.fit_epipolar(quarter, flow / camera.focal, structure, expected)
     unit_step = ops.concatenate([*odometry.direction(fitted[..., 3:]), fitted[..., :3]], axis=-1)
 
     # A car's bouncing shows in the heading of a single step, so the horizon follows it only over metres.
-    stirring, way = _streaming(quarter, flow, structure, unit_step)
-    at_first = ops.power(ops.minimum(2 / (track.seen + 0.5), 1.0), 1.3)
-    gain = stirring * ops.maximum(at_first, ops.minimum(ops.abs(track.motion[..., 2:3]) / 6, 0.3))
+    in_motion, way = _streaming(quarter, flow, structure, unit_step)
+    at_first = ops.power(ops.minimum(_SETTLING / (track.seen + 0.5), 1.0), _SETTLING_POWER)
+    gain = in_motion * ops.maximum(
+        at_first, ops.minimum(ops.abs(track.motion[..., 2:3]) / _HEADING_METRES, _MOST_HEADING_GAIN)
+    )
     heading = track.heading + gain * (fitted[..., 3:] - track.heading)
     horizon = odometry.horizon_of(heading)
 
     matches = odometry.road_matches(camera, now, before, unit_step, horizon)
-    belief, step, agreeing = odometry.weigh_steps(track.belief, matches, stirring, way)
+    belief, step, agreeing = odometry.weigh_steps(track.belief, matches, in_motion, way)
     belief, step = ops.where(started, belief, track.belief), ops.where(started, step, 0.0)
     motion = ops.concatenate([step * unit_step[..., :3], unit_step[..., 3:]], axis=-1)
     # The scale is learned from a step over visible ground, kept at a stop, and slowly lost without ground.
-    found = stirring * ops.clip(ops.abs(step) / 0.04 - 1, 0.0, 1.0) * ops.clip(agreeing - 0.8, 0.0, 1.0)
-    scale = ops.maximum(found, track.scale * (1 - 0.03 * ops.abs(way)))
+    found = (
+        in_motion
+        * ops.clip(ops.abs(step) / _LEAST_STEP - 1, 0.0, 1.0)
+        * ops.clip(agreeing - _LEAST_AGREEING, 0.0, 1.0)
+    )
+    scale = ops.maximum(found, track.scale * (1 - _SCALE_LOSS * ops.abs(way)))
 
-    nearness, doubts = stereo.sweep(half, picture[..., 1:], picture_before[..., 1:], motion)
-    nearness, _ = stereo.refine(camera, now, before, motion, doubled(nearness))
-    nearness, fit = stereo.refine(camera, now, before, motion, nearness)
-    measurement = Measurement(motion, horizon, flow, ops.concatenate([miss, doubts], axis=-1), nearness, fit)
+    inverse_depth, doubts = stereo.sweep(half, picture[..., 1:], picture_before[..., 1:], motion)
+    inverse_depth, *_ = stereo.refine(camera, now, before, motion, doubled(inverse_depth))
+    inverse_depth, *fit = stereo.refine(camera, now, before, motion, inverse_depth)
+    measurement = Measurement(
+        motion, horizon, flow, ops.concatenate([miss, doubts], axis=-1), inverse_depth, *fit
+    )
     return fixed((Track(now, picture, motion, heading, belief, scale, track.seen + 1), measurement))

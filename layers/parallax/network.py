@@ -14,13 +14,14 @@ from precnet_keras.layers.convolution import Coarse, Convolution, GatedUpdate
 from precnet_keras.layers.motion.optical_flow import warp
 from precnet_keras.layers.network import Network, arguments_for
 from precnet_keras.layers.parallax import stereo
-from precnet_keras.layers.parallax.camera import HEIGHT, Camera, ground_nearness, inverted, sample
+from precnet_keras.layers.parallax.camera import HEIGHT, Camera, ground_inverse_depth, inverted, sample
 from precnet_keras.layers.parallax.filters import blurred, doubled, halved, local_contrast
 from precnet_keras.layers.parallax.measurement import Measurement, Track, log_brightness, measure
 from precnet_keras.layers.parallax.photometric import reprojection_error
 from precnet_keras.layers.resampling import (
     cells_across,
     from_patches,
+    named_channels,
     pad_to_multiple,
     pool,
     to_patches,
@@ -29,11 +30,19 @@ from precnet_keras.layers.resampling import (
 NEAREST, FARTHEST = 1.0, 200.0
 """The range of depth in metres, for a camera at `HEIGHT`. The sky lies near the far end."""
 
-_USUAL = 20.0  # metres. Inside the network, depth is a closeness: the log of this over the depth.
+_USUAL = 20.0  # metres. Inside the network, a depth is held as `log_inverse`: the log of this over it.
 _MULTIPLE = 32  # the stride of the top level
 _WHOLE_FRAME = 14  # the level of a unit that has one value for the whole frame
 _FINE, _COARSE, _ERRORS = 7, 16, 3  # channels of evidence at a half and at a quarter of the size; of errors
-_SOURCES = 5  # of a pixel's depth
+_SOURCES = ("parallax", "carried", "kept", "ground", "guess")  # of a pixel's depth
+_HEAD = {"shares": len(_SOURCES), "guess": 1, "doubt": 1}
+_UNSEEN_PENALTY = 20  # on the logit of a source that needs an earlier frame, at the first
+_STOP_BONUS = 8  # on the logit of `kept`, while nothing moves
+_STOP_STEP, _STOP_FLOW = 0.02, 0.15  # metres and pixels a frame, below which nothing counts as moving
+_LEAST_REMAINING = 0.5  # the share of a point's depth that is left after any step of the camera
+_DARK = 0.02  # a mean brightness that is too low to divide by
+_DARK_COLOUR = 0.15  # the same for a pixel's three channels together
+_USUAL_FOCAL = 60  # pixels, at a quarter of the frame's size
 
 
 class PreludeNetMotionState(NamedTuple):
@@ -44,19 +53,21 @@ class PreludeNetMotionState(NamedTuple):
     frame: Tensor
     older: Tensor  # the frame before `frame`, in grey
     prediction: Tensor
-    closeness: Tensor
+    log_inverse: Tensor
     doubt: Tensor
     R: list[Tensor]  # of the encoder's top level, and of the decoder's
 
 
-def closeness_of(nearness: Tensor) -> Tensor:
+def log_inverse_depth(inverse_depth: Tensor) -> Tensor:
     """Inverse depth as the network holds it."""
-    return ops.log(_USUAL * ops.clip(nearness, 1 / FARTHEST, 1 / NEAREST))
+    return ops.log(_USUAL * ops.clip(inverse_depth, 1 / FARTHEST, 1 / NEAREST))
 
 
-def _advanced(closeness: Tensor, motion: Tensor) -> Tensor:
-    """The closeness of still points after the camera's step."""
-    return closeness - ops.log(ops.maximum(1 - motion[..., 2:3] * ops.exp(closeness) / _USUAL, 0.5))
+def _advanced(log_inverse: Tensor, motion: Tensor) -> Tensor:
+    """The log inverse depth of still points after the camera's step."""
+    return log_inverse - ops.log(
+        ops.maximum(1 - motion[..., 2:3] * ops.exp(log_inverse) / _USUAL, _LEAST_REMAINING)
+    )
 
 
 def _grey(frame: Tensor) -> Tensor:
@@ -66,6 +77,11 @@ def _grey(frame: Tensor) -> Tensor:
 def _moved(half: Camera, x: Tensor, flow: Tensor) -> Tensor:
     row, column = half.pixels(half.rays(x))
     return sample(x, row + flow[..., :1], column + flow[..., 1:])
+
+
+def _only(*sources: str) -> Tensor:
+    """1 for each of these among `_SOURCES`, and 0 for the others."""
+    return ops.array([float(name in sources) for name in _SOURCES], "float32")
 
 
 class GatedUnit(GatedUpdate):
@@ -118,7 +134,7 @@ class PreludeNetMotionCell(Cell):
             layer("decoder_1", [a, 4 * _ERRORS, Coarse(b)], a),
             layer("decoder_2", [a], a),
         ]
-        self.head = layer("depth_head", [a], 4 * (_SOURCES + 2), gain=0.1)
+        self.head = layer("depth_head", [a], 4 * sum(_HEAD.values()), gain=0.1)
 
     @property
     def coarsest(self) -> int:
@@ -142,7 +158,7 @@ class PreludeNetMotionCell(Cell):
             "Rd4": Unit(4, c, True),
             "Rd3": Unit(3, b, True),
             "Rd2": Unit(2, a, True),
-            "sources": Unit(1, _SOURCES, True),
+            "sources": Unit(1, len(_SOURCES), True),
             "guess": Unit(1, 1, True),
             "depth": Unit(0, 1, True),
         }
@@ -165,9 +181,9 @@ class PreludeNetMotionCell(Cell):
     def predict(self, state: PreludeNetMotionState) -> tuple[PreludeNetMotionState, Units]:
         """The last frame, as it will look if the world stands still and the camera repeats its motion."""
         units, half, motion = Units(), state.camera.scaled(0.5), state.track.motion
-        closeness = _advanced(state.closeness, motion)
-        closeness = _moved(half, closeness, half.flow(ops.exp(closeness) / _USUAL, motion))
-        flow = state.camera.flow(ops.exp(doubled(closeness)) / _USUAL, motion)
+        log_inverse = _advanced(state.log_inverse, motion)
+        log_inverse = _moved(half, log_inverse, half.flow(ops.exp(log_inverse) / _USUAL, motion))
+        flow = state.camera.flow(ops.exp(doubled(log_inverse)) / _USUAL, motion)
         _, height, width, _ = ops.shape(state.frame)
         prediction = units.tap("Ahat0", fixed(warp(state.frame, flow[:, :height, :width])))
         return state._replace(prediction=prediction), units
@@ -186,11 +202,11 @@ class PreludeNetMotionCell(Cell):
         # Only now does the last frame have a neighbour on both sides.
         older = ops.where(state.track.seen > 1.5, state.older, 1 - before)
         camera, views = fixed((state.camera, [(older, state.track.motion), (grey, inverted(motion))]))
-        error = reprojection_error(camera, before, state.closeness - math.log(_USUAL), views)
+        error = reprojection_error(camera, before, state.log_inverse - math.log(_USUAL), views)
         units.tap("Ephoto", error)
 
         state = self.decode(state, frame, measured, units)
-        units.tap("depth", self.camera_height / HEIGHT * _USUAL * ops.exp(-doubled(state.closeness)))
+        units.tap("depth", self.camera_height / HEIGHT * _USUAL * ops.exp(-doubled(state.log_inverse)))
         return state._replace(track=track._replace(motion=motion), older=before), units
 
     def decode(
@@ -202,16 +218,16 @@ class PreludeNetMotionCell(Cell):
         keeps pace; level ground; and the network's own `guess` from the look of things.
         """
         half, started = state.camera.scaled(0.5), ops.minimum(state.track.seen, 1.0)
-        flow, parallax = doubled(measured.flow / 2), closeness_of(measured.nearness)
-        ground = closeness_of(ground_nearness(half.rays(parallax), measured.horizon)) + ops.zeros_like(
-            parallax
-        )
-        kept, doubt = (_moved(half, x, flow) for x in (state.closeness, state.doubt))
+        flow, parallax = doubled(measured.flow / 2), log_inverse_depth(measured.inverse_depth)
+        ground = log_inverse_depth(
+            ground_inverse_depth(half.rays(parallax), measured.horizon)
+        ) + ops.zeros_like(parallax)
+        kept, doubt = (_moved(half, x, flow) for x in (state.log_inverse, state.doubt))
         carried = _advanced(kept, measured.motion)
 
         brightness = halved(log_brightness(_grey(frame)))
         missed = units.tap("E0", self.error(state.prediction, frame))
-        missed = halved(_grey(missed)) / (ops.mean(frame, axis=(1, 2, 3), keepdims=True) + 0.02)
+        missed = halved(_grey(missed)) / (ops.mean(frame, axis=(1, 2, 3), keepdims=True) + _DARK)
         errors = [
             started * ops.tanh(8 * missed),
             started * ops.tanh(4 * (parallax - carried)),
@@ -219,7 +235,7 @@ class PreludeNetMotionCell(Cell):
         ]
         errors = to_patches(units.tap("Ed", fixed(ops.concatenate(errors, axis=-1))), 2)
         fine = [3 * brightness, local_contrast(brightness), parallax / 2, carried / 2, doubt]
-        fine += [measured.fit[..., :1] / 4 - 1, 2 * measured.fit[..., 1:] - 0.5]
+        fine += [measured.log_precision / 4 - 1, 2 * measured.mismatch - 0.5]
         evidence = [
             to_patches(fixed(ops.concatenate(fine, axis=-1)), 2),
             errors,
@@ -236,27 +252,24 @@ class PreludeNetMotionCell(Cell):
         R2 = ops.relu(self.decoders[1].convolve(A2, errors, R3))
         R2 = units.tap("Rd2", R2 + ops.relu(self.decoders[2].convolve(R2)))
 
-        drive = from_patches(self.head.convolve(R2), 2)
-        unseen = 20 * (1 - started) * ops.convert_to_tensor([1.0, 1.0, 1.0, 0.0, 0.0], "float32")
+        head = named_channels(from_patches(self.head.convolve(R2), 2), _HEAD)
+        unseen = _UNSEEN_PENALTY * (1 - started) * _only("parallax", "carried", "kept")
         # Training's stops are short. This rule keeps measured depth from fading into a guess in a long one.
-        stirred = ops.square(measured.motion[..., 2:3] / 0.02) + ops.sum(
-            ops.square(flow / 0.15), -1, keepdims=True
-        )
-        held = (
-            8
-            * state.track.scale
-            * ops.exp(-stirred)
-            * ops.convert_to_tensor([0.0, 0.0, 1.0, 0.0, 0.0], "float32")
-        )
-        shares = units.tap("sources", ops.softmax(drive[..., :_SOURCES] + fixed(held - unseen), axis=-1))
-        guess = units.tap("guess", drive[..., _SOURCES : _SOURCES + 1])
+        forward, speed = measured.motion[..., 2:3], ops.sum(ops.square(flow / _STOP_FLOW), -1, keepdims=True)
+        stopped = ops.exp(-(ops.square(forward / _STOP_STEP) + speed))
+        held = _STOP_BONUS * state.track.scale * stopped * _only("kept")
+        shares = units.tap("sources", ops.softmax(head["shares"] + fixed(held - unseen), axis=-1))
+        guess = units.tap("guess", head["guess"])
         sources = ops.concatenate([*fixed([parallax, carried, kept, ground]), guess], axis=-1)
-        closeness = ops.sum(shares * sources, axis=-1, keepdims=True)
-        closeness = ops.clip(closeness, math.log(_USUAL / FARTHEST), math.log(_USUAL / NEAREST))
-        return state._replace(frame=frame, closeness=closeness, doubt=drive[..., -1:], R=[R5, R4])
+        log_inverse = ops.sum(shares * sources, axis=-1, keepdims=True)
+        log_inverse = ops.clip(log_inverse, math.log(_USUAL / FARTHEST), math.log(_USUAL / NEAREST))
+        return state._replace(frame=frame, log_inverse=log_inverse, doubt=head["doubt"], R=[R5, R4])
 
     def _context(self, state: PreludeNetMotionState, frame: Tensor, measured: Measurement) -> list[Tensor]:
-        """Evidence at a quarter size: colour, where a pixel looks, and how its flow fits the motion."""
+        """Evidence at a quarter size: colour, where a pixel looks, and how its flow fits the motion.
+
+        Here and in `decode`, the plain factors and offsets bring each cue to about unit size.
+        """
         quarter, motion, flow = state.camera.scaled(0.25), measured.motion, measured.flow / 4
         zero = ops.zeros_like(flow[..., :1])
         tint = [zero, zero]
@@ -264,32 +277,34 @@ class PreludeNetMotionCell(Cell):
             red, green, blue = ops.split(
                 blurred(pad_to_multiple(frame, _MULTIPLE), 1.5, shrink=4), 3, axis=-1
             )
-            total = ops.abs(red + green + blue) + 0.15
+            total = ops.abs(red + green + blue) + _DARK_COLOUR
             tint = [4 * (red - blue) / total, 4 * (2 * green - red - blue) / total]
         rays = quarter.rays(flow)
-        ground = ground_nearness(rays, measured.horizon)
-        nearness = stereo.triangulate(quarter, flow, motion)
+        ground = ground_inverse_depth(rays, measured.horizon)
+        inverse_depth = stereo.triangulate(quarter, flow, motion)
         down, right = stereo.along_epipolar(quarter, zero, motion)
 
         def size(vectors: Tensor) -> Tensor:
             return ops.log(1 + 100 * ops.sum(vectors * vectors, axis=-1, keepdims=True)) / 4
 
-        maps = [
-            *tint,
-            2 * ops.abs(rays[0]),
-            ops.tanh(8 * ground),
-            closeness_of(ground) / 2,
-            ops.arcsinh(_USUAL * ops.clip(nearness, -1.0, 1.0)) / 2,
-            size(4 * (flow - quarter.flow(ops.clip(nearness, 0.0, 1 / NEAREST), motion))),
-            size(flow - quarter.flow(zero, motion)),
-            size(ops.concatenate([down, right], axis=-1) / _USUAL),
-            4 * measured.doubts - 1,
-            ops.tanh(motion[..., 2:3]),
-            ops.tanh(15 * ops.abs(motion[..., 2:3])),
-            1 / (1 + state.track.seen),
-            ops.log(quarter.focal / 60),
-        ]
-        return [each + zero for each in maps]
+        still_flow = quarter.flow(ops.clip(inverse_depth, 0.0, 1 / NEAREST), motion)
+        cues = {
+            "red over blue": tint[0],
+            "green": tint[1],
+            "off the axis": 2 * ops.abs(rays[0]),
+            "below the horizon": ops.tanh(8 * ground),
+            "depth of level ground": log_inverse_depth(ground) / 2,
+            "depth from the flow": ops.arcsinh(_USUAL * ops.clip(inverse_depth, -1.0, 1.0)) / 2,
+            "flow that no still point has": size(4 * (flow - still_flow)),
+            "flow beyond the turning": size(flow - quarter.flow(zero, motion)),
+            "parallax to expect": size(ops.concatenate([down, right], axis=-1) / _USUAL),
+            "doubts": 4 * measured.doubts - 1,
+            "step": ops.tanh(motion[..., 2:3]),
+            "moving": ops.tanh(15 * ops.abs(motion[..., 2:3])),
+            "freshness": 1 / (1 + state.track.seen),
+            "focal length": ops.log(quarter.focal / _USUAL_FOCAL),
+        }
+        return [each + zero for each in cues.values()]
 
 
 @keras.saving.register_keras_serializable(package="precnet_keras")

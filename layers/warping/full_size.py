@@ -11,6 +11,7 @@ from precnet_keras.layers.warping.drawing import sampling_blur, within_range
 from precnet_keras.layers.warping.maps import grey
 
 _FADING = 2  # Detail too fine for the network to see fades as this power of the finest that it does see.
+_FAINT = 1e-5  # a squared curvature too small to tell how much of it was kept
 
 
 def shrunk(frames: Tensor, factor: int) -> Tensor:
@@ -50,7 +51,7 @@ def redraw(picture: Tensor, small: Tensor, predicted: Tensor, displacement: Tens
     moved, spread = warp(small, displacement), sampling_blur(displacement)
     moved = moved - (spread[..., :1] * curvature(moved, 1) + spread[..., 1:] * curvature(moved, 2))
     had, has = (curvature(x, 1) + curvature(x, 2) for x in (moved, predicted))
-    shared, whole = ops.split(smooth(ops.concatenate([grey(had * has), grey(had * had)], -1)) + 1e-5, 2, -1)
+    shared, whole = ops.split(smooth(ops.concatenate([grey(had * has), grey(had * had)], -1)) + _FAINT, 2, -1)
     kept = ops.clip(shared / whole, 0.0, 1.0) ** _FADING
     rest, flow, kept = (
         enlarged(x, factor, picture) for x in (predicted - kept * moved, factor * displacement, kept)

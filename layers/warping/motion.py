@@ -7,7 +7,7 @@ came from. A camera's motion is affine, as (batch, 1, 3, 2): a shift, and its ch
 from keras import ops
 
 from precnet_keras.layers.activations import Tensor
-from precnet_keras.layers.motion.optical_flow import positions, slope, warp
+from precnet_keras.layers.motion.optical_flow import normal_equations, positions, solve_flow, warp
 from precnet_keras.layers.resampling import opaque_zeros, smooth, upsample
 from precnet_keras.layers.warping.maps import dot, enlarge, shrink
 
@@ -16,6 +16,9 @@ _CHOOSING = (1, 2)  # the sizes at which the expected flow competes with the one
 _SHADING = 0.8  # the share of the local mean that is taken out, so that a change of light is not motion
 _CONTRAST = 0.05  # slopes weaker than this count for less
 _STIFFNESS = 0.005  # the pull towards the neighbours' flow
+_MATCH_FLOOR = 0.002  # a mismatch too small to tell two flows apart
+_DECISIVENESS, _LOYALTY = 6, 0.7  # the slope and the bias of the choice, over the log of their mismatches
+_RIDGE = 1e-3  # keeps the camera's fit finite where all the texture lies on a line
 _CAMERA_ROUNDS, _CAMERA_TOLERANCE = 3, 0.02  # a squared distance above the tolerance counts little
 
 
@@ -36,23 +39,18 @@ def inside(flow: Tensor) -> Tensor:
 def _refine(now: Tensor, before: Tensor, flow: Tensor) -> Tensor:
     """One robust Lucas-Kanade step."""
     fine = enlarge(flow)
-    moved = warp(before, fine)
-    both, error = 0.5 * (now + moved), moved - now
-    dy, dx = slope(both, 1), slope(both, 2)
-    weight = inside(fine) / (_CONTRAST**2 + dy * dy + dx * dx + error * error)
-    target = dy * fine[..., :1] + dx * fine[..., 1:] - error
-    terms = weight * ops.concatenate([dy * dy, dy * dx, dx * dx, dy * target, dx * target], axis=-1)
-    terms = smooth(ops.concatenate([smooth(shrink(terms)), _STIFFNESS * flow], axis=-1))
-    yy, yx, xx, y, x, near_y, near_x = ops.split(terms, 7, axis=-1)
-    yy, xx, y, x = yy + _STIFFNESS, xx + _STIFFNESS, y + near_y, x + near_x
-    return ops.concatenate([xx * y - yx * x, yy * x - yx * y], axis=-1) / (yy * xx - yx * yx)
+    terms = normal_equations(now, before, fine, inside(fine), _CONTRAST)
+    sums = ops.split(smooth(ops.concatenate([smooth(shrink(terms)), _STIFFNESS * flow], axis=-1)), 7, axis=-1)
+    return solve_flow(sums[:5], _STIFFNESS, sums[5:])
 
 
 def _better(now: Tensor, before: Tensor, flow: Tensor, other: Tensor) -> Tensor:
     """At each place, mostly the one of two flows that explains the picture better."""
     errors = [ops.abs(warp(before, upsample(each)) - now) for each in (flow, other)]
-    errors = smooth(shrink(ops.concatenate(errors, axis=-1))) + 0.002
-    return flow + (other - flow) * ops.sigmoid(6 * ops.log(errors[..., :1] / errors[..., 1:]) - 0.7)
+    errors = smooth(shrink(ops.concatenate(errors, axis=-1))) + _MATCH_FLOOR
+    return flow + (other - flow) * ops.sigmoid(
+        _DECISIVENESS * ops.log(errors[..., :1] / errors[..., 1:]) - _LOYALTY
+    )
 
 
 def measure_flow(now: Tensor, before: Tensor, expected: Tensor) -> Tensor:
@@ -101,7 +99,7 @@ def fit_camera(flow: Tensor, weight: Tensor, camera: Tensor) -> Tensor:
 
         middle_y, middle_x = mean(rows), mean(columns)
         y, x = rows - middle_y, columns - middle_x
-        yy, yx, xx = mean(y * y) + 1e-3, mean(y * x), mean(x * x) + 1e-3
+        yy, yx, xx = mean(y * y) + _RIDGE, mean(y * x), mean(x * x) + _RIDGE
         along_y, along_x, area = mean(y * flow), mean(x * flow), yy * xx - yx * yx
         down, across = (xx * along_y - yx * along_x) / area, (yy * along_x - yx * along_y) / area
         camera = ops.concatenate([mean(flow) - middle_y * down - middle_x * across, down, across], axis=2)

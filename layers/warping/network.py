@@ -9,17 +9,25 @@ from keras import ops, tree
 from precnet_keras.layers.activations import Tensor, fixed
 from precnet_keras.layers.cell import Cell, Unit, Units, pyramid, sizes
 from precnet_keras.layers.convolution import Coarse, Convolution, GatedUpdate
-from precnet_keras.layers.motion import camera_shake
+from precnet_keras.layers.motion import camera_jitter
 from precnet_keras.layers.motion.optical_flow import warp
 from precnet_keras.layers.network import Network, arguments_for
 from precnet_keras.layers.resampling import from_patches, to_patches
-from precnet_keras.layers.warping.course import CUES, Course, Outlook, cues, look_ahead
+from precnet_keras.layers.warping.advection import CUES, Extrapolation, Trajectory, advect, cues
 from precnet_keras.layers.warping.drawing import CONTROLS, draw
 from precnet_keras.layers.warping.maps import grey, overall
+from precnet_keras.layers.warping.memory import (
+    SIGNS_OF_A_CUT,
+    TRACK_CHANNELS,
+    Memory,
+    Observation,
+    Tracks,
+    update,
+)
 from precnet_keras.layers.warping.peaks import shortfall
-from precnet_keras.layers.warping.scene import SIGNS_OF_A_CUT, TRACK_CHANNELS, Scene, Sighting, Tracks, update
 
 _FEWEST_HALVINGS = 4  # of a frame, which measuring flow and softening need
+_CUT_BIAS, _CUT_GAIN = 3, 8  # of the continuity's logit: untrained, the network sees no cuts
 
 
 class WarpState(NamedTuple):
@@ -28,8 +36,8 @@ class WarpState(NamedTuple):
     R: list[Tensor]  # the representations
     Ahat: list[Tensor]  # the predicted frame, and each upper level's prediction of its input
     latest: Tensor  # the last frame, or the prediction that stood in for it
-    scene: Scene
-    outlook: Outlook
+    memory: Memory
+    extrapolation: Extrapolation
 
 
 class PreCNetWarpCell(Cell):
@@ -62,7 +70,7 @@ class PreCNetWarpCell(Cell):
             *(dense(f"ahat_{i}", R[i], A[i], 0.3) for i in upper),
         ]
         self.cut = Convolution([SIGNS_OF_A_CUT], 1, 1, gain=0.0, name="cut", dtype="float32")
-        self.sway = camera_shake.Sway(name="sway")
+        self.sway = camera_jitter.JitterPredictor(name="sway")
 
     @property
     def coarsest(self) -> int:
@@ -74,48 +82,51 @@ class PreCNetWarpCell(Cell):
     def observe(
         self, state: WarpState, frame: Tensor, measured: Tensor, extrapolate: Tensor | bool
     ) -> tuple[WarpState, Units]:
-        """A real frame renews the scene. Without one, the scene stays and the predicted course goes on."""
+        """A real frame renews the memory. Without one, that stays and the predicted trajectory goes on."""
         units, predicted = Units(), state.Ahat[0]
         seen = ops.logical_and(measured, ops.logical_not(extrapolate))
         frame = units.tap("Abu0", ops.where(seen, frame, predicted))
         error = units.tap("Ebu0", self.error(predicted, frame))
         # Each step learns from its own error how to steer, which is quick.
-        frame, before, scene, past = fixed((frame, state.latest, state.scene, state.outlook))
-        course, started = past.course, ops.cast(past.course.age > 0, "float32")
+        frame, before, memory, past = fixed((frame, state.latest, state.memory, state.extrapolation))
+        trajectory, started = past.trajectory, ops.cast(past.trajectory.age > 0, "float32")
         if extrapolate is not True:
-            sighting = Sighting(
+            observation = Observation(
                 frame,
                 ops.cast(seen, "float32"),
                 ops.stop_gradient(error),
                 before,
                 Tracks.unpacked(past.tracks),
-                course.travel * (1 - 1 / ops.maximum(course.age, 1.0)),
+                trajectory.travel * (1 - 1 / ops.maximum(trajectory.age, 1.0)),
                 started,
             )
-            fresh, jolt, steady = update(scene, sighting, self._continuity, units)
-            # The jolt that was predicted for this frame makes way for the real one.
-            shake = steady * ops.concatenate([ops.swapaxes(jolt, 2, 3), course.shake[..., 1:]], axis=-1)
+            fresh, jitter, steady = update(memory, observation, self._continuity, units)
+            # The jitter that was predicted for this frame makes way for the real one.
+            jitter_history = steady * ops.concatenate(
+                [ops.swapaxes(jitter, 2, 3), trajectory.jitter_history[..., 1:]], axis=-1
+            )
             flow = Tracks.unpacked(fresh.tracks).flow
-            restart = Course(flow, 0 * flow, 0 * fresh.camera, shake, 0 * course.age)
+            restart = Trajectory(flow, 0 * flow, 0 * fresh.camera, jitter_history, 0 * trajectory.age)
             real = ops.any(seen, axis=(1, 2, 3), keepdims=True)
-            scene, course = tree.map_structure(
-                lambda a, b: ops.where(real, a, b), (fresh, restart), (scene, course)
+            memory, trajectory = tree.map_structure(
+                lambda a, b: ops.where(real, a, b), (fresh, restart), (memory, trajectory)
             )
             started = ops.where(real, 1.0, started)
-        outlook = look_ahead(scene, course, self.sway.call(course.shake))
+        extrapolation = advect(memory, trajectory, self.sway.call(trajectory.jitter_history))
 
-        R = [units.tap("Rbu0", self.encoders[0].convolve(cues(scene, outlook)))]
+        R = [units.tap("Rbu0", self.encoders[0].convolve(cues(memory, extrapolation)))]
         for i in range(1, self.top + 1):
             below = to_patches(R[-1] if i > 1 else ops.relu(R[0]), 2)
             A = units.tap(f"Abu{i}", self.encoders[i].convolve(below))
             E = units.tap(f"Ebu{i}", self.error(state.Ahat[i], A))
             R.append(units.tap(f"Rbu{i}", self.up[i - 1].update(state.R[i], E)))
-        outlook = outlook._replace(course=outlook.course._replace(age=started * outlook.course.age))
-        return WarpState(R, state.Ahat, frame, scene, outlook), units
+        extrapolation = extrapolation._replace(
+            trajectory=extrapolation.trajectory._replace(age=started * extrapolation.trajectory.age)
+        )
+        return WarpState(R, state.Ahat, frame, memory, extrapolation), units
 
     def _continuity(self, signs: Tensor) -> Tensor:
-        """Untrained, it sees no cuts."""
-        return ops.sigmoid(3 + 8 * self.cut.convolve(signs))
+        return ops.sigmoid(_CUT_BIAS + _CUT_GAIN * self.cut.convolve(signs))
 
     def predict(self, state: WarpState) -> tuple[WarpState, Units]:
         R, Ahat, units = list(state.R), list(state.Ahat), Units()
@@ -125,13 +136,17 @@ class PreCNetWarpCell(Cell):
             Ahat[i] = units.tap(f"Ahat{i}", self.decoders[i].convolve(R[i]))
         advised = ops.relu(R[0] + from_patches(self.advice.convolve(R[1]), 2))
         R[0] = units.tap("Rtd0", advised + ops.relu(self.mix.convolve(advised)))
-        outlook = fixed(state.outlook)._replace(jolt=state.outlook.jolt)
-        expected, course = draw(fixed(state.scene), outlook, 0.5 * self.decoders[0].convolve(R[0]), units)
+        extrapolation = fixed(state.extrapolation)._replace(jitter=state.extrapolation.jitter)
+        expected, trajectory = draw(
+            fixed(state.memory), extrapolation, 0.5 * self.decoders[0].convolve(R[0]), units
+        )
         Ahat[0] = units.tap("expectation" if self.keep_peaks else "Ahat0", expected)
         if self.keep_peaks:
-            moved = warp(grey(state.scene.picture), units["flowhat"])
+            moved = warp(grey(state.memory.picture), units["flowhat"])
             units.tap("Ahat0", Ahat[0] + fixed(shortfall(grey(Ahat[0]), moved)))
-        return state._replace(R=R, Ahat=Ahat, outlook=outlook._replace(course=course)), units
+        return state._replace(
+            R=R, Ahat=Ahat, extrapolation=extrapolation._replace(trajectory=trajectory)
+        ), units
 
     def first_predict(self, state: WarpState) -> tuple[WarpState, Units]:
         """With nothing to move, it predicts black, and expects to be wrong by half the range."""
@@ -157,10 +172,10 @@ class PreCNetWarpCell(Cell):
 
         frame = ops.zeros((batch, height, width, self.channels), "float32")
         R, Ahat = (pyramid(batch, height // 2, width // 2, each) for each in (self.widths, self.A_sizes))
-        scene = Scene(frame, frame, frame, half(1), half(TRACK_CHANNELS), whole(3, 2), whole(1, 1))
-        course = Course(half(2), half(2), whole(3, 2), whole(2, 2 * camera_shake.LAGS), whole(1, 1))
-        outlook = Outlook(course, half(TRACK_CHANNELS), half(2), half(2), whole(1, 2))
-        return WarpState(R, [frame, *Ahat[1:]], frame, scene, outlook)
+        memory = Memory(frame, frame, frame, half(1), half(TRACK_CHANNELS), whole(3, 2), whole(1, 1))
+        trajectory = Trajectory(half(2), half(2), whole(3, 2), whole(2, 2 * camera_jitter.LAGS), whole(1, 1))
+        extrapolation = Extrapolation(trajectory, half(TRACK_CHANNELS), half(2), half(2), whole(1, 2))
+        return WarpState(R, [frame, *Ahat[1:]], frame, memory, extrapolation)
 
     def units(self) -> dict[str, Unit]:
         found: dict[str, Unit] = {}

@@ -241,7 +241,7 @@ class FullSizeStream(UnitStream):
 
     def _shown(self, state: Any, units: Any) -> Any:
         drawn = {name: units[name] for name in ("Ahat0", "flowhat", "uncertainty") if name in units}
-        return units | self._draw(self._picture, state.scene.picture, drawn)
+        return units | self._draw(self._picture, state.memory.picture, drawn)
 
 
 class Stream(FullSizeStream):

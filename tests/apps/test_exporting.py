@@ -91,7 +91,9 @@ def test_a_colour_model_of_short_floats_exports_for_grey_frames_in_float32(pan, 
 
 @pytest.mark.slow
 def test_an_operation_that_onnx_lacks_is_refused_and_nothing_is_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(PreCNetCell, "evidence", lambda self, state, frame, error: ops.log1p(error))
+    monkeypatch.setattr(
+        PreCNetCell, "clipped", lambda self, drive, units: units.tap("Ahat0", ops.log1p(drive))
+    )
     with pytest.raises(InputError, match="no operation Log1p"):
         pk.export(small(), tmp_path / "step.onnx", size=(4, 4))
     assert not list(tmp_path.iterdir())

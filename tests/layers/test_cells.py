@@ -93,8 +93,8 @@ def test_the_shortcut_of_the_first_step_equals_the_plain_computation(preset, cha
 
 def test_a_subclass_does_not_inherit_that_shortcut():
     class Ramp(PreCNetCell):
-        def draw(self, state, R, units):
-            return super().draw(state, R, units) + ops.arange(R[0].shape[2], dtype="float32")[:, None] / 64
+        def clipped(self, drive, units):
+            return super().clipped(drive + ops.arange(drive.shape[2], dtype="float32")[:, None] / 64, units)
 
     class Mine(PreCNet):
         cell_class = Ramp

@@ -5,8 +5,8 @@ from keras import ops
 from scipy import ndimage
 
 import precnet_keras as pk
+from precnet_keras.layers.frozen.precnet_motion import MotionConstants
 from precnet_keras.layers.motion import optical_flow
-from precnet_keras.layers.motion.network import MotionConstants
 from tests.support.footage import SAMPLES
 
 

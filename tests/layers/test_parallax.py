@@ -49,9 +49,9 @@ def test_blurring_and_sampling_agree_with_scipy():
 
 def test_motion_and_depth_are_recovered_from_flow_in_which_a_car_moves():
     quarter, rng = camera(32, 104), np.random.default_rng(0)
-    nearness = rng.uniform(0.02, 0.2, (1, 32, 104, 1)).astype("float32")
-    flow = np.array(quarter.flow(nearness, MOTION))
-    np.testing.assert_allclose(triangulate(quarter, flow, MOTION), nearness, atol=2e-3)
+    inverse_depth = rng.uniform(0.02, 0.2, (1, 32, 104, 1)).astype("float32")
+    flow = np.array(quarter.flow(inverse_depth, MOTION))
+    np.testing.assert_allclose(triangulate(quarter, flow, MOTION), inverse_depth, atol=2e-3)
     flow[:, 10:24, 20:45] += (0.3, 1.5)
     structure = np.tile(np.float32([1, 0, 1]), (1, 32, 104, 1))
     fitted = np.ravel(

@@ -170,7 +170,7 @@ def showers(spread):
 
 def test_a_soft_forecast_is_raised_to_the_pixels_of_the_same_rank():
     sharp, soft = showers(0), np.roll(showers(4), 9, axis=1)
-    ranked = np.sort(sharp, axis=None)[stats.rankdata(soft, "ordinal") - 1].reshape(soft.shape)
+    ranked = np.sort(sharp, axis=None)[stats.rankdata(soft, "ordinal").astype(int) - 1].reshape(soft.shape)
     lift = np.asarray(shortfall(*(ops.array(x[None, ..., None]) for x in (soft, sharp))))[0, ..., 0]
     assert soft.max() < 0.6 * sharp.max()
     np.testing.assert_allclose(soft + lift, np.maximum(soft, ranked), atol=0.06)

@@ -1,4 +1,4 @@
-"""Predict how a camera's swing will change, from how it has just been changing.
+"""Predict a camera's jitter, which is the change in the whole picture's speed, from its recent jitter.
 
 A car bounces on its springs and a hand shakes, so the whole picture speeds up and slows down in a rhythm. A
 history is (batch, 1, 2, 2 * LAGS): for each of the two image axes, the latest changes in the picture's speed,
@@ -43,7 +43,7 @@ def strength(history: Tensor) -> Tensor:
     return ops.sqrt(ops.sum(ops.square(history[..., :LAGS]), axis=-1, keepdims=True) / count + 1e-6)
 
 
-class Sway(keras.layers.Layer):
+class JitterPredictor(keras.layers.Layer):
     """A small network that reads the rhythm of a history and weighs its entries to give the next.
 
     Untrained, it predicts no change.

@@ -1,4 +1,4 @@
-"""Our variant of PreCNet, whose bottom level predicts by moving the last frame."""
+"""What `precnet_motion` was in 0.2.0: a PreCNet whose bottom level predicts by moving the last frame."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,16 +7,16 @@ import keras
 from keras import ops
 
 from precnet_keras.layers.activations import Tensor
-from precnet_keras.layers.cell import Cell, Unit, Units, pyramid
-from precnet_keras.layers.convolution import Coarse, Convolution
-from precnet_keras.layers.motion import camera_shake
+from precnet_keras.layers.cell import Cell, Unit, Units, pyramid, sizes
+from precnet_keras.layers.convolution import Coarse, ConvLSTM, Convolution
+from precnet_keras.layers.motion import camera_jitter
 from precnet_keras.layers.motion.optical_flow import curvature, estimate, slope, warp
 from precnet_keras.layers.network import Network
-from precnet_keras.layers.precnet import PreCNet, PreCNetCell
-from precnet_keras.layers.resampling import smooth
+from precnet_keras.layers.precnet import PreCNet, precnet_units
+from precnet_keras.layers.resampling import pool, smooth
 
-_CUES = 14  # channels that `evidence` gives the bottom level
-_CONTROLS = 9  # channels that `draw` reads from it
+_CUES = 14  # channels that `_cues` gives the bottom level
+_CONTROLS = 9  # channels that `_draw` reads from it
 
 
 class MotionConstants(NamedTuple):
@@ -25,7 +25,7 @@ class MotionConstants(NamedTuple):
     flow_rounds: Sequence[int] = (1, 2, 3, 3)  # these three are the arguments of `optical_flow.estimate`
     flow_contrast: float = 0.1
     flow_stiffness: float = 0.005
-    shift_rounds: int = 3  # these two are the arguments of `camera_shake.common_shift`
+    shift_rounds: int = 3  # these two are the arguments of `camera_jitter.common_shift`
     shift_tolerance: float = 0.1
     cut: float = 0.6  # a frame is a cut if flow leaves this share of its contrast unexplained,
     cut_floor: float = 0.01  # and this much more
@@ -51,10 +51,10 @@ class MotionState(NamedTuple):
     A: list[Tensor]
     E: list[Tensor]
     onward: Tensor  # the flow that the next frame has if nothing changes speed
-    change: Tensor  # how the latest flow differed from the one expected, beyond the camera's sway
-    leftover: Tensor  # what the latest flow left unexplained in the frame
+    change: Tensor  # how the latest flow differed from the one expected, beyond the camera's jitter
+    residual: Tensor  # what the latest flow left unexplained in the frame
     activity: Tensor  # 0 where the picture stands still, up to 1 where it changes
-    history: Tensor  # of the camera's sway
+    history: Tensor  # of the camera's jitter
     tracking: Tensor  # 1 if the last two frames belong together
 
 
@@ -66,7 +66,7 @@ def _average(x: Tensor) -> Tensor:
     return ops.mean(x, axis=(1, 2, 3), keepdims=True)
 
 
-class PreCNetMotionCell(PreCNetCell):
+class PreCNetMotionCell(Cell):
     """One step of `PreCNetMotion`. No weight depends on the number of channels in a frame."""
 
     default_loss = "rmse_ssim"
@@ -78,35 +78,56 @@ class PreCNetMotionCell(PreCNetCell):
         constants: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        if len(stack_sizes) < 2:
-            raise ValueError(f"`stack_sizes` must have two levels or more. Received: {stack_sizes}")
-        threes = [3] * len(stack_sizes)
-        super().__init__(stack_sizes, R_stack_sizes, threes, threes, **kwargs)
+        super().__init__(**kwargs)
+        self.A_sizes = A = sizes("stack_sizes", stack_sizes, max(len(stack_sizes), 2))
+        self.R_sizes = R = sizes("R_stack_sizes", R_stack_sizes, len(A))
+        if R[:-1] != A[1:]:
+            raise ValueError(f"`R_stack_sizes[i]` must equal `stack_sizes[i + 1]`. Received: {R} and {A}")
+        self.channels, self.top, policy = A[0], len(A) - 1, self.dtype_policy
+        self.error_units = tuple(f"Ebu{level}" for level in range(len(A)))
+
+        def lstm(phase: str, level: int, errors: int | Coarse) -> ConvLSTM:
+            return ConvLSTM([errors], R[level], 3, name=f"{phase}_{level}", dtype=policy)
+
+        self.down = [lstm("down", i, Coarse(2 * A[i + 1])) for i in range(self.top)]
+        self.up = [lstm("up", i, 2 * A[i] if i else _CUES) for i in range(self.top)]
+        self.down.append(lstm("down", self.top, 2 * A[-1]))  # here, which is its place in a checkpoint
+        self.decoders = [
+            Convolution([R[0], Coarse(R[1])], _CONTROLS, 3, gain=0.0, name="ahat_0", dtype=policy),
+            *(Convolution([R[i]], A[i], 3, name=f"ahat_{i}", dtype=policy) for i in range(1, len(A))),
+        ]
         self.constants = MotionConstants(**constants or {})
-        self.sway = camera_shake.Sway(name="sway")
+        self.sway = camera_jitter.JitterPredictor(name="sway")
 
-    def bottom(self, size: int) -> tuple[int, Convolution]:
-        inputs: list[int | Coarse] = [self.R_sizes[0], Coarse(self.R_sizes[1])]
-        return _CUES, Convolution(inputs, _CONTROLS, size, gain=0.0, name="ahat_0", dtype=self.dtype_policy)
+    def predict(self, state: MotionState) -> tuple[MotionState, Units]:
+        (R, C, Ahat, A, E), units = map(list, state[:5]), Units()
+        for i in range(self.top, -1, -1):
+            hidden, memory = self.down[i].update(R[i], C[i], E[min(i + 1, self.top)])
+            R[i], C[i] = units.tap(f"Rtd{i}", hidden), units.tap(f"Ctd{i}", memory)
+            if i:
+                Ahat[i] = units.tap(f"Ahat{i}", ops.relu(self.decoders[i].convolve(R[i])))
+                E[i] = units.tap(f"Etd{i}", self.error(Ahat[i], units.tap(f"Atd{i}", A[i])))
+        Ahat[0] = self.clipped(self._draw(state, R, units), units)
+        return state._replace(R=R, C=C, Ahat=Ahat, E=E), units
 
-    def start_safely(self) -> None:
-        """Untrained, this cell already extrapolates the measured flow."""
+    def stand_in(self, state: MotionState) -> Tensor:
+        return state.Ahat[0]
 
-    def correct(self, state: Any, frame: Tensor) -> tuple[Any, Units]:
+    def correct(self, state: MotionState, frame: Tensor) -> tuple[MotionState, Units]:
         now, before = ops.stop_gradient(frame), ops.stop_gradient(state.A[0])
-        grey, k, own = _grey(now), self.constants, Units()
+        grey, k, units = _grey(now), self.constants, Units()
         measured = estimate(grey, _grey(before), k.flow_rounds, k.flow_contrast, k.flow_stiffness)
-        leftover = now - warp(before, measured)
+        residual = now - warp(before, measured)
         contrast = _average(ops.abs(grey - _average(grey)))
-        tracking = ops.cast(_average(ops.abs(leftover)) < k.cut * contrast + k.cut_floor, "float32")
+        tracking = ops.cast(_average(ops.abs(residual)) < k.cut * contrast + k.cut_floor, "float32")
         tracking = tracking * ops.cast(_average(before) > 0, "float32")
-        measured, steady = own.tap("flow", tracking * measured), tracking * state.tracking
+        measured, steady = units.tap("flow", tracking * measured), tracking * state.tracking
         # Noise does not carry on, so after it the best guess is the frame itself.
-        unexplained = _average(ops.square(leftover)) / (_average(ops.square(now - before)) + 1e-12)
+        unexplained = _average(ops.square(residual)) / (_average(ops.square(now - before)) + 1e-12)
         moving = ops.clip((k.noise - unexplained) / (k.noise - k.motion), 0.0, 1.0)
 
         edges = ops.square(ops.concatenate([slope(grey, 1), slope(grey, 2)], axis=-1))
-        shift = camera_shake.common_shift(
+        shift = camera_jitter.common_shift(
             measured - state.onward, edges / (edges + k.half_edge), k.shift_rounds, k.shift_tolerance
         )
         difference = smooth(smooth(_grey(ops.abs(now - before))))
@@ -114,20 +135,27 @@ class PreCNetMotionCell(PreCNetCell):
             # Each thing takes its speed along to where it is going.
             onward=moving * warp(measured, warp(measured, measured)),
             change=steady * (measured - state.onward - shift),
-            leftover=tracking * leftover,
+            residual=tracking * residual,
             activity=moving * tracking * difference / (difference + k.half_activity),
-            history=camera_shake.remember(state.history, moving * shift, steady * ops.sign(moving)),
+            history=camera_jitter.remember(state.history, moving * shift, steady * ops.sign(moving)),
             tracking=tracking,
         )
-        state, units = super().correct(state, frame)
-        return state, Units(units | own)
+        R, C, Ahat, A, E = map(list, state[:5])
+        A[0] = units.tap("Abu0", units.tap("Atd0", frame))
+        E[0] = units.tap("Ebu0", units.tap("Etd0", self.error(Ahat[0], A[0])))
+        for i, lstm in enumerate(self.up):
+            hidden, memory = lstm.update(R[i], C[i], E[i] if i else self._cues(state, A[0], E[0]))
+            R[i], C[i] = units.tap(f"Rbu{i}", hidden), units.tap(f"Cbu{i}", memory)
+            A[i + 1] = units.tap(f"Abu{i + 1}", pool(R[i]))
+            E[i + 1] = units.tap(f"Ebu{i + 1}", self.error(Ahat[i + 1], A[i + 1]))
+        return state._replace(R=R, C=C, A=A, E=E), units
 
-    def evidence(self, state: Any, frame: Tensor, error: Tensor) -> Tensor:
+    def _cues(self, state: MotionState, frame: Tensor, error: Tensor) -> Tensor:
         grey, onward, k = _grey(frame), state.onward, self.constants
-        shake = ops.zeros_like(onward) + ops.swapaxes(camera_shake.strength(state.history), 2, 3)
+        shake = ops.zeros_like(onward) + ops.swapaxes(camera_jitter.strength(state.history), 2, 3)
         cues = [
             *(k.error_gain * state.tracking * _grey(half) for half in ops.split(error, 2, axis=-1)),
-            k.error_gain * _grey(ops.abs(state.leftover)),
+            k.error_gain * _grey(ops.abs(state.residual)),
             2 * grey - 1,
             *(k.slope_gain * slope(grey, axis) for axis in (1, 2)),
             k.flow_gain * onward,
@@ -137,7 +165,7 @@ class PreCNetMotionCell(PreCNetCell):
         ]
         return ops.tanh(ops.concatenate(cues, axis=-1))
 
-    def draw(self, state: Any, R: list[Tensor], units: Units) -> Tensor:
+    def _draw(self, state: MotionState, R: list[Tensor], units: Units) -> Tensor:
         # Where nothing changes, the network is left no say, so a still picture is copied exactly.
         controls = state.activity * self.decoders[0].convolve(R[0], R[1])
         nudge, k = controls[..., :2], self.constants
@@ -151,7 +179,7 @@ class PreCNetMotionCell(PreCNetCell):
         motion = units.tap("flowhat", motion)
         last = state.A[0]
         last = last + k.blur_control * (blur_y * curvature(last, 1) + blur_x * curvature(last, 2))
-        moved = warp(last + persist * state.leftover + k.light_control * light, motion)
+        moved = warp(last + persist * state.residual + k.light_control * light, motion)
         # Sampling between pixels blurs by a known amount, which the network may undo.
         between = ops.stop_gradient(motion - ops.floor(motion))
         spread = sharpen * between * (1 - between)
@@ -160,13 +188,18 @@ class PreCNetMotionCell(PreCNetCell):
     def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> Any:
         maps = [pyramid(batch, height, width, [depth])[0] for depth in (2, 2, self.channels, 1)]
         history, tracking = (
-            ops.zeros((batch, 1, 2, 2 * camera_shake.LAGS), "float32"),
+            ops.zeros((batch, 1, 2, 2 * camera_jitter.LAGS), "float32"),
             ops.zeros((batch, 1, 1, 1), "float32"),
         )
-        return MotionState._make([*super().initial_state(batch, height, width), *maps, history, tracking])
+        R, A = self.R_sizes, self.A_sizes
+        levels = (pyramid(batch, height, width, depths) for depths in (R, R, A, A, [2 * a for a in A]))
+        return MotionState._make([*levels, *maps, history, tracking])
 
     def units(self) -> dict[str, Unit]:
-        return super().units() | {"flow": Unit(0, 2, True), "flowhat": Unit(0, 2, False)}
+        return precnet_units(self.A_sizes, self.R_sizes) | {
+            "flow": Unit(0, 2, True),
+            "flowhat": Unit(0, 2, False),
+        }
 
 
 @keras.saving.register_keras_serializable(package="precnet_keras")
@@ -174,7 +207,7 @@ class PreCNetMotion(Network):
     """PreCNet's hierarchy and two phases, whose bottom level moves the last frame along a predicted flow.
 
     The bottom-up phase measures flow by Lucas-Kanade. The top-down phase carries that flow on, adds the
-    camera's predicted sway, and lets the representations adjust the flow, the sharpness and the brightness.
+    camera's predicted jitter, and lets the representations adjust the flow, the sharpness and the brightness.
 
     Args:
         stack_sizes, R_stack_sizes: As for `PreCNet`.

@@ -1,10 +1,10 @@
-"""Made-up camera shake, and the training of the sway network on it."""
+"""Made-up camera shake, and the training of the jitter's predictor on it."""
 
 import keras
 import numpy as np
 from scipy.signal import lfilter
 
-from precnet_keras.layers.motion.camera_shake import LAGS, Sway
+from precnet_keras.layers.motion.camera_jitter import LAGS, JitterPredictor
 
 _SETTLING = 60  # frames for a spring to forget that it started at rest
 
@@ -38,7 +38,7 @@ def camera_path(rng: np.random.Generator, frames: int, vertical: bool) -> np.nda
     return path - np.polyval(np.polyfit(time, path, 1), time)
 
 
-def train_sway(sway: Sway, rng: np.random.Generator, paths: int, epochs: int) -> None:
+def train_sway(sway: JitterPredictor, rng: np.random.Generator, paths: int, epochs: int) -> None:
     """Teach it the next acceleration of such paths, from anything between 1 and `LAGS` noisy measurements."""
     length = 3 * LAGS
     true = np.diff([[camera_path(rng, length + 2, axis == 0) for axis in (0, 1)] for _ in range(paths)], 2)

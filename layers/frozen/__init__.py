@@ -1,0 +1,1 @@
+"""Networks that no preset uses any more. They never change, so that saved files predict as they did."""
