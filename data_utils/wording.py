@@ -1,6 +1,5 @@
 """Counts, times and lists, as messages word them."""
 
-import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -44,12 +43,6 @@ def some_of(names: Sequence[object], most: int = 4) -> str:
     """The first few names, and how many others there are."""
     shown = ", ".join(map(str, names[:most]))
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
-
-
-def without_passwords(message: str) -> str:
-    """A message in which addresses have lost their user, password and query."""
-    message = re.sub(r"(\b[A-Za-z]\w+:/+)\S*@", r"\1", message)
-    return re.sub(r"(\b[A-Za-z]\w+:/+[^\s?]*)\?\S*", r"\1", message)
 
 
 def lengths(recordings: Sequence[tuple[str, int]]) -> str:

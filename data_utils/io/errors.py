@@ -2,9 +2,14 @@
 
 import os
 
+from precnet_keras.data_utils.io.addresses import without_passwords
+
 
 class InputError(ValueError):
     """A file or a setting that the user can put right. The message is one line: what, why, and the cure."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_passwords(message))
 
 
 class UnclearInput(InputError):

@@ -8,12 +8,14 @@ from typing import TextIO
 
 from tqdm import tqdm
 
+from precnet_keras.data_utils.io.addresses import without_passwords
+
 _PATIENCE, _TICK = 1.5, 0.5  # seconds
 
 
 def note(line: str) -> None:
     """Tell the user one thing, above any progress bar."""
-    tqdm.write(line, file=sys.stderr)
+    tqdm.write(without_passwords(line), file=sys.stderr)
 
 
 def frame_bar(total: int, description: str) -> tqdm:

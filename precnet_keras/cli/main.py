@@ -13,9 +13,9 @@ from typing import NoReturn
 
 from precnet_keras import __version__
 from precnet_keras.cli import commands, quiet
-from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.io.addresses import without_passwords
+from precnet_keras.data_utils.io.errors import InputError, WriteError
 from precnet_keras.data_utils.io.user_code import import_file
-from precnet_keras.data_utils.wording import without_passwords
 
 
 class _Parser(argparse.ArgumentParser):
@@ -64,6 +64,13 @@ def _unwinding_on_sigterm() -> Iterator[None]:
         yield
 
 
+def _explained(error: InputError | OSError) -> str:
+    """The system's own errors name the file and the cause, and leave out the error's number."""
+    if isinstance(error, InputError | WriteError) or not error.strerror:
+        return str(error)
+    return f"Could not use {error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `precnet` and return its exit status."""
     args = _parser().parse_args(argv)
@@ -74,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 import_file(path)
             return args.run(args) or 0
     except (InputError, OSError) as error:
-        print(f"precnet: {without_passwords(' '.join(str(error).splitlines()))}", file=sys.stderr)
+        print(f"precnet: {without_passwords(' '.join(_explained(error).splitlines()))}", file=sys.stderr)
         return 1
     except _Terminated:
         print("precnet: terminated", file=sys.stderr)

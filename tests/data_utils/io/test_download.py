@@ -26,9 +26,9 @@ def test_a_part_that_reaches_the_end(server, tmp_path, held):
     assert fetch(f"{server.url}/a", tmp_path / "a").read_bytes() == DATA
 
 
-@pytest.mark.parametrize("name", ["a", "missing"])
+@pytest.mark.parametrize("name", ["a.zip", "missing.zip"])
 def test_without_resuming_a_failure_leaves_nothing(server, tmp_path, name):
-    server.files, server.cut_at = {"/a": DATA}, 2000
+    server.files, server.cut_at = {"/a.zip": DATA}, 2000
     with pytest.raises(InputError, match=f"Could not download .*/{name}"):
         fetch(f"{server.url}/{name}", tmp_path / name, resume=False)
     assert not any(tmp_path.iterdir())
