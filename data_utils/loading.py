@@ -27,7 +27,7 @@ from precnet_keras.data_utils.preprocessing import (
 )
 from precnet_keras.data_utils.rain import converted
 from precnet_keras.data_utils.readers.finding import Found, find_sources
-from precnet_keras.data_utils.readers.live import LiveSource, is_live, public_name
+from precnet_keras.data_utils.readers.live import LiveSource, require_recording
 from precnet_keras.data_utils.readers.options import ArrayOptions
 from precnet_keras.data_utils.readers.source import Source, newest, widest_scaling
 from precnet_keras.data_utils.readers.stored import recordings_of
@@ -270,8 +270,7 @@ def _find(
     """A set that is ours to close, or else recordings that have yet to be preprocessed."""
     if isinstance(data, LiveSource):
         return Found([data.recording()])
-    if is_live(data) and not str(data).startswith("http"):
-        raise InputError(f"{public_name(str(data))} is live, but this needs a recording. Record it first.")
+    require_recording(data)
     if _is_path(data):
         path = Path(remote.localise(data, prefer))
         stored = _stored(path, prefer)

@@ -21,6 +21,7 @@ from precnet_keras.data_utils.preprocessing import (
 from precnet_keras.data_utils.rain import converted
 from precnet_keras.data_utils.readers.depth import with_depth
 from precnet_keras.data_utils.readers.finding import find_sources
+from precnet_keras.data_utils.readers.live import require_recording
 from precnet_keras.data_utils.readers.options import ArrayOptions
 from precnet_keras.data_utils.readers.source import Scaling, Source, widest_scaling
 from precnet_keras.data_utils.store.writer import new_set_path, write_set
@@ -60,6 +61,9 @@ def prepare(
         **described: As for `open_data`.
     """
     new_set_path(folder, name)
+    paths = list(paths)
+    for path in paths:
+        require_recording(path)
     if depth and fit == "crop":
         raise InputError("Depth work keeps the whole frame. Leave out --fit crop.")
     scaling = None

@@ -12,6 +12,7 @@ import ssl
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -21,25 +22,25 @@ import av
 import numpy as np
 from av.container import InputContainer
 
+from precnet_keras.data_utils.io.addresses import STREAMED, public_name
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import note
-from precnet_keras.data_utils.readers import arrays, images, tiff, video
+from precnet_keras.data_utils.readers import arrays, hls, images, tiff, video
 from precnet_keras.data_utils.readers.source import Source
 from precnet_keras.data_utils.transforms import check_shape, resize
 from precnet_keras.data_utils.types import Frame
 from precnet_keras.data_utils.wording import counted
 
 _SCHEMES = ("http", "https", "mmsh", "mmst", "rtmp", "rtmps", "rtp", "rtsp", "rtsps", "srt", "tcp", "udp")
-# A server may send a playlist that names other addresses, but none of them can be a local file.
+# A server may name other addresses, but none of them can be a local file.
 _PROTOCOLS = (*_SCHEMES, "crypto", "httpproxy", "srtp", "tls")
-_NETWORK_CONTAINERS = ("hls", "live_flv", "mpjpeg", "rtp", "rtsp")
-_ALSO_STREAMED = {".flv", ".h264", ".h265", ".hevc", ".mjpeg", ".ts"}
+_NETWORK_CONTAINERS = ("live_flv", "mpjpeg", "rtp", "rtsp")
 _DATA_SUFFIXES = arrays.SUFFIXES | images.SUFFIXES | tiff.SUFFIXES | {".hkl", ".seq"}
 
 _BACKLOG = 10
 """Frames that may wait for the model. So a model that is too slow still gets runs of this many in a row."""
 _PATIENCE_SECONDS = 10.0
-"""A server that sends nothing for this long has dropped the stream."""
+"""A server or a camera that sends nothing for this long has dropped the stream."""
 _RETRY_SECONDS = 1.0
 _POLL_SECONDS = 0.01
 _GAP = 1.75
@@ -55,20 +56,16 @@ def is_live(source: object) -> bool:
     if is_address and scheme.lower() in ("http", "https"):
         suffix = PurePosixPath(rest.partition("?")[0].partition("/")[2]).suffix.lower()
         plain = "@" not in rest and "?" not in rest
-        return not (suffix in _DATA_SUFFIXES or (plain and suffix in video.SUFFIXES - _ALSO_STREAMED))
+        return not (suffix in _DATA_SUFFIXES or (plain and suffix in video.SUFFIXES - STREAMED))
     if is_address:
         return scheme.lower() in _SCHEMES
     return address == "-" or _is_camera(address) or Path(address).is_fifo()
 
 
-def public_name(address: str) -> str:
-    """What to call a live source. Cameras take passwords in every part of an address but the host."""
-    scheme, is_address, rest = address.partition("://")
-    if not is_address:
-        return "standard input" if address == "-" else address
-    authority = re.split(r"[/?#]", rest)[0]
-    # With an `@` further on, there is no telling where a password ends.
-    return f"{scheme}://{'...' if '@' in rest.removeprefix(authority) else authority.rpartition('@')[2]}"
+def require_recording(source: object) -> None:
+    """Refuse a live source. An address on the web may also be that of a file, which is downloaded."""
+    if is_live(source) and not str(source).startswith("http"):
+        raise InputError(f"{public_name(str(source))} is live, but this needs a recording. Record it first.")
 
 
 def _is_camera(address: str) -> bool:
@@ -86,10 +83,10 @@ def opened(source: Any) -> Iterator[Any]:
 
 
 def _connect(address: str) -> InputContainer:
+    """Open anything but HLS."""
     target, kind, timeout = address, None, None
     if "://" in address:
-        scheme, _, rest = address.partition("://")
-        target, timeout = f"{scheme.lower()}://{rest}", _PATIENCE_SECONDS
+        timeout = _PATIENCE_SECONDS
         options = {
             "format_whitelist": ",".join((*video.CONTAINERS, *_NETWORK_CONTAINERS)),
             "protocol_whitelist": ",".join(_PROTOCOLS),
@@ -99,6 +96,8 @@ def _connect(address: str) -> InputContainer:
         }
         if authorities := ssl.get_default_verify_paths().cafile:
             options["ca_file"] = authorities
+        # Which of them apply is known only once the server has answered, and PyAV 19 warns of the others.
+        warnings.filterwarnings("ignore", "The demuxer did not use these options", module=video.__name__)
     elif _is_camera(address):
         name, options = address.removeprefix("camera:"), {}
         if sys.platform == "darwin":
@@ -137,14 +136,16 @@ class LiveSource:
     """
 
     def __init__(self, address: str) -> None:
-        self._address = address
+        scheme, is_address, rest = address.partition("://")
+        self._address = f"{scheme.lower()}://{rest}" if is_address else address
+        self._hls: hls.Client | None = None
         self.name = public_name(address)
         self.skipped = self.reconnections = 0
         self.after_gap = False
         self._waiting: queue.SimpleQueue[_Decoded | Exception | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._stopped = self._shedding = self._is_recording = False
-        self._rate = 0.0
+        self._rate = self._clock_start = 0.0
         self._step = 0  # Every this-many-th frame is wanted. It is 0 until the model is ready.
 
     def __enter__(self) -> Self:
@@ -227,7 +228,7 @@ class LiveSource:
         while not self._stopped:
             reason = "it holds no video that can be decoded"
             try:
-                with _connect(self._address) as container:
+                with self._open() as container:
                     for picture, passed, damaged in self._decode(container):
                         if self._stopped:
                             return
@@ -239,26 +240,54 @@ class LiveSource:
                             note(f"{self.name} is back.")
                         yield _Decoded(picture, number, seconds, damaged or dropped)
                         number, dropped = number + 1, False
-            except av.FFmpegError as error:  # Its own message has the whole address, so only this is kept.
-                reason = "it does not answer" if isinstance(error, av.ExitError) else str(error.strerror)
+            except (av.FFmpegError, hls.FetchError) as error:
+                reason = _reason(error)
                 if number and self._is_recording:
                     raise InputError(f"{self.name} is damaged or cut off: {reason}.") from None
             if not number:
                 cure = " Pipe a format that can be streamed, such as MPEG-TS." if is_pipe else ""
                 raise InputError(f"{self.name} cannot be read: {reason}.{cure}")
-            if is_pipe or self._is_recording:
+            if is_pipe or self._is_recording or self._stopped:
                 return
             if not dropped:
                 note(f"{self.name} has stopped sending. Trying again until it is back.")
             dropped = True
             time.sleep(_RETRY_SECONDS)
 
+    def _open(self) -> InputContainer:
+        on_the_web = self._address.startswith(("http://", "https://"))
+        if not (self._hls or (on_the_web and self._address.partition("?")[0].lower().endswith(".m3u8"))):
+            try:
+                return _connect(self._address)
+            except av.ArgumentError:  # FFmpeg knows the format, but may not open it. HLS is such a one.
+                if not on_the_web:
+                    raise
+        self._hls = self._hls or hls.Client(self._address, _PATIENCE_SECONDS)
+        return self._hls.connect()
+
+    def _packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+        """A camera may say that it has no frame yet, where other sources wait for one. It is asked again."""
+        waiting_since = None
+        while not self._stopped:
+            try:
+                for packet in container.demux(stream):
+                    waiting_since = None
+                    yield packet
+                return
+            except av.BlockingIOError:
+                waiting_since = waiting_since or time.monotonic()
+                if time.monotonic() - waiting_since > _PATIENCE_SECONDS:
+                    raise
+                time.sleep(_POLL_SECONDS)
+
     def _decode(self, container: InputContainer) -> Iterator[tuple[av.VideoFrame, float, bool]]:
         """Each picture, the seconds since the one before, and whether the stream was broken between them."""
         stream, kind = container.streams.best("video"), container.format.name
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             return
-        packets, timed = container.demux(stream), kind != "mpjpeg"
+        packets, timed = self._packets(container, stream), kind != "mpjpeg"
+        if self._hls:
+            packets = self._hls.unplayed(packets)
         if not self._rate:
             length = container.duration if kind in ("hls", "rtsp") else container.size
             self._is_recording = (
@@ -293,6 +322,8 @@ class LiveSource:
 
     def _offer(self, decoded: _Decoded) -> None:
         """Queue a frame. Once the model is behind, skip frames until it has taken all that are waiting."""
+        if self._waiting.empty():  # It is not the model's fault if a frame comes late, as a segment's do.
+            self._clock_start = max(self._clock_start, time.monotonic() - decoded.seconds)
         while self._waiting.qsize() >= _BACKLOG and not (self._shedding or self._stopped):
             if self._is_recording or time.monotonic() - self._clock_start < decoded.seconds:
                 time.sleep(_POLL_SECONDS)
@@ -307,6 +338,13 @@ class LiveSource:
         else:
             self._waiting.put(decoded._replace(after_gap=decoded.after_gap or self._shedding))
             self._shedding = False
+
+
+def _reason(error: av.FFmpegError | hls.FetchError) -> str:
+    """Why a source failed. FFmpeg's own message has the whole address."""
+    if isinstance(error, av.ExitError | av.BlockingIOError):
+        return "it does not answer"
+    return str(error.strerror if isinstance(error, av.FFmpegError) else error)
 
 
 def _arrival_rate(packets: Iterator[av.Packet]) -> float:

@@ -14,6 +14,7 @@ from keras import tree
 
 from precnet_keras.data_utils.io import remote
 from precnet_keras.data_utils.loading import Data, find_set, open_data, too_few_frames
+from precnet_keras.data_utils.readers.live import require_recording
 from precnet_keras.data_utils.readers.options import ArrayOptions
 from precnet_keras.data_utils.sequences import clip_starts
 from precnet_keras.data_utils.store.frame_set import FrameSet
@@ -82,6 +83,7 @@ def open_splits(
         horizon: How many frames at the end of each clip are forecast, if the user has chosen that.
     """
     if isinstance(data, str | os.PathLike):
+        require_recording(data)
         data = remote.localise(data, ("train", "val"))
     frames = stack.enter_context(open_data(data, like=like, **options))
     training = _whole(frames, clip_length)

@@ -1,11 +1,14 @@
 """A camera's server on loopback, and a pipe, for tests of live sources."""
 
 import base64
+import http.server
 import io
 import os
 import re
 import socket
+import ssl
 import struct
+import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -90,6 +93,49 @@ def serving(*connections, rate=1e9, http=False, tls=None):
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=serve, daemon=True).start()
         yield f"127.0.0.1:{server.getsockname()[1]}", requests
+
+
+@contextmanager
+def web_server(answer, tls=None):
+    """Yield an address, and the paths asked for. `answer(request)` is a body, or (status, headers)."""
+    paths = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            paths.append(self.path)
+            found = answer(self)
+            (status, headers), body = ((200, {}), found) if isinstance(found, bytes) else (found, b"")
+            self.send_response(status)
+            if body.startswith(b"#EXTM3U"):
+                self.send_header("Content-Type", "application/vnd.apple.mpegurl")
+            for header in (headers | {"Content-Length": len(body)}).items():
+                self.send_header(*header)
+            with suppress(OSError):
+                self.end_headers()
+                self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}", paths
+        finally:
+            server.shutdown()
+
+
+def certified(folder, name):
+    """A server's TLS context, and the file of its self-signed certificate for 127.0.0.1."""
+    key, certificate = folder / f"{name}.key", folder / f"{name}.pem"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -addext subjectAltName=IP:127.0.0.1"
+    files = ["-subj", f"/CN={name}", "-keyout", key, "-out", certificate]
+    subprocess.run([*command.split(), *files], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    return tls, certificate
 
 
 @contextmanager

@@ -20,7 +20,7 @@ _SHORTEST_USEFUL = 11
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("sources", nargs="+", type=Path, metavar="SOURCE")
+    add("sources", nargs="+", metavar="SOURCE")
     add("--out", required=True, type=Path, metavar="DIR", help="gets X_<name>.hkl and sources_<name>.hkl")
     add("--name", help="the set's name (default: train); with --dataset, the one split to prepare")
     add(
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
     shape = options.given(args, ("name", "size", "fit"))
     if args.dataset:
         own = options.given(args, DATASETS[args.dataset].options)
-        paths = prepare_dataset(args.dataset, args.sources, args.out, **shape, **own)
+        paths = prepare_dataset(args.dataset, list(map(Path, args.sources)), args.out, **shape, **own)
     else:
         from precnet_keras.data_utils.prepare import prepare
 

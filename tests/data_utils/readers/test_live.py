@@ -1,17 +1,18 @@
+import errno
+import io
 import itertools
 import shutil
 import signal
-import ssl
-import subprocess
 import time
 
+import av
 import numpy as np
 import pytest
 
 from precnet_keras.data_utils import InputError, read_footage
 from precnet_keras.data_utils.readers import live
 from tests.support.footage import numbered, write_video
-from tests.support.streams import piped_in, rtsp_session, serving, transport_stream, webcam_answer
+from tests.support.streams import certified, piped_in, rtsp_session, serving, transport_stream, webcam_answer
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +60,16 @@ def test_a_slow_reader_gets_runs_of_frames_and_the_rest_are_counted(capsys):
     assert f"skipped {source.skipped} frames" in capsys.readouterr().err
 
 
+@pytest.mark.slow
+def test_frames_that_come_late_and_all_at_once_are_not_blamed_on_the_reader():
+    """As those of a segment do. The reader is ten times as quick as the frames' own clock."""
+    chunks = transport_stream(numbered(100), 50)
+    with piped_in([b"".join(chunks[:60]), b"".join(chunks[60:])], 0.4), live.opened("-") as source:
+        count = len([time.sleep(0.002) for _ in frames_of(source, fps=50)])
+    assert (count, source.skipped) == (100, 0)
+
+
+@pytest.mark.filterwarnings("error")
 def test_a_dropped_stream_is_taken_up_again_even_at_another_size():
     streams = [transport_stream(numbered(30)), [b"starting"], transport_stream(numbered(30, (32, 48)) + 100)]
     with serving(*streams) as (host, _), live.opened(f"tcp://{host}") as source:
@@ -89,20 +100,26 @@ def test_an_rtsp_camera_gets_its_password_and_is_taken_up_again():
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_a_server_must_have_a_certificate_that_is_trusted(tmp_path, monkeypatch):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout"
-    subprocess.run([*command.split(), key, "-out", certificate], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    tls, certificate = certified(tmp_path, "camera")
     answer = [b"HTTP/1.0 200 OK\r\n\r\n", *transport_stream(numbered(30))]
     with serving(answer, answer, http=True, tls=tls) as (host, requests):
-        address = f"https://{host.replace('127.0.0.1', 'localhost')}/live"
+        address = f"https://{host}/live"
         with pytest.raises(InputError, match="cannot be read"):
             live.LiveSource(address).__enter__()
         assert not any(requests)
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         with live.opened(address) as source:
             assert next(iter(frames_of(source))).index == 0
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+@pytest.mark.parametrize("scheme", ["rtsps", "rtmps", "http"])
+def test_no_protocol_and_no_redirection_reaches_a_server_that_is_not_trusted(tmp_path, scheme):
+    with serving([], http=True, tls=certified(tmp_path, "camera")[0]) as (host, requests):
+        moved = [b"HTTP/1.0 302 Found\r\nLocation: https://%s/a\r\n\r\n" % host.encode()]
+        with serving(moved, http=True) as (first, _), pytest.raises(InputError, match="cannot be read"):
+            live.LiveSource(f"{scheme}://{first if scheme == 'http' else host}/a/b").__enter__()
+    assert not any(requests)
 
 
 @pytest.mark.parametrize("form", ["http://me:s3cret@{}/a", "http://{}/a?pw=s3cret", "http://{}/pw=x@s3cret"])
@@ -113,11 +130,51 @@ def test_a_refusal_names_its_cause_and_not_the_password(form):
     assert caught.value.__context__ is None
 
 
-def test_no_command_repeats_a_password(precnet, out):
-    address = "rtsp://me:s3cret@127.0.0.1:1/a?key=s3cret"
-    for words in (["prepare", address, "--out", out], ["surprise", "a.mp4", address, "--out", out]):
-        outcome = precnet(*words)
-        assert outcome.status and "127.0.0.1" in outcome.err and "s3cret" not in outcome.err
+@pytest.fixture
+def camera(monkeypatch):
+    """Make `camera:0` one that has no frame yet whenever `late(call)` says so, as one does on macOS."""
+    real_open, openings, video = av.open, [], b"".join(transport_stream(numbered(90)))
+
+    class Camera:
+        def __init__(self, late):
+            self._file = real_open(io.BytesIO(video))
+            self._packets, self._late, self._calls = self._file.demux(), late, itertools.count()
+            self.streams, self.format, self.size = self._file.streams, self._file.format, 0
+            openings.append(self)
+
+        def demux(self, stream):
+            while not self._late(next(self._calls)):
+                yield next(self._packets)
+            raise av.BlockingIOError(errno.EAGAIN, "Resource temporarily unavailable")
+
+        def __enter__(self):
+            return self
+
+        def __exit__(self, *_):
+            self._file.close()
+
+    def plug_in(late):
+        monkeypatch.setattr(av, "open", lambda *_, **__: Camera(late))
+        return openings
+
+    return plug_in
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_camera_that_has_no_frame_yet_is_waited_for(camera, first, capsys):
+    openings = camera(lambda call: call % 3 == first)
+    with live.opened("camera:0") as source:
+        frames = [(each.pixels.mean(), source.after_gap) for each in itertools.islice(frames_of(source), 8)]
+    assert [level for level, _ in frames] == pytest.approx(range(0, 24, 3), abs=1.5)
+    assert len(openings) == 1 and not any(gap for _, gap in frames)
+    assert "stopped" not in capsys.readouterr().err
+
+
+def test_a_camera_that_never_has_a_frame_is_given_up(camera, monkeypatch):
+    monkeypatch.setattr(live, "_PATIENCE_SECONDS", 0.1)
+    camera(lambda call: True)
+    with pytest.raises(InputError, match="camera:0 cannot be read: it does not answer"):
+        live.LiveSource("camera:0").__enter__()
 
 
 @pytest.mark.slow
