@@ -1,6 +1,8 @@
 """Lay out labelled images in a grid, in one typeface and palette."""
 
 import functools
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -28,13 +30,17 @@ def _font() -> ImageFont.FreeTypeFont:
 
 def printable(text: str) -> str:
     """`text` on one line, with no control characters or undecodable bytes."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
+    spaced = (" " if unicodedata.category(letter) == "Zs" else letter for letter in text)
+    return "".join(letter if letter.isprintable() else "?" for letter in spaced)
 
 
 def inert(name: str) -> str:
-    """A name that a spreadsheet shows as text, and does not run as a formula."""
-    text = printable(name)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    """A name that a spreadsheet shows as text, and does not run as a formula.
+
+    It is on one line, with undecodable bytes escaped. Every letter and kind of space is kept.
+    """
+    text = re.sub(r"[\0-\x1f\x7f-\x9f\u2028\u2029]", "?", name).encode(errors="backslashreplace").decode()
+    return f"'{text}" if re.match(r"'*[\s=+@-]", text) else text
 
 
 def text_width(text: str) -> int:

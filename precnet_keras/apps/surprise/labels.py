@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import unicodedata
 from array import array
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import note
 from precnet_keras.data_utils.wording import some_of
+from precnet_keras.visualization.panels import inert
 
 _COLUMNS = ("recording", "first", "last")
 
@@ -70,18 +72,19 @@ class Grader:
 
 def read_labels(path: str | os.PathLike[str], recordings: Sequence[str]) -> Labels:
     """The labels of these recordings, from a table with the columns `recording`, `first` and `last`."""
-    data = Path(path).read_bytes()
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        cause = "it is a folder, and not a CSV file" if os.path.isdir(path) else error.strerror
+        raise InputError(f"The labels cannot be read from {path}: {cause}.") from error
     lines = data.decode(json.detect_encoding(data), "replace").splitlines()
     for delimiter in ",;\t":
         try:
-            rows = [
-                [cell.strip() for cell in row]
-                for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            ]
+            rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
         except csv.Error:
             continue
         for start, row in enumerate(rows, 1):
-            header = [cell.lower() for cell in row]
+            header = [cell.strip().lower() for cell in row]
             if set(_COLUMNS) <= set(header):
                 return _labels(rows[start:], header, start + 1, path, recordings)
     raise InputError(f"{path} is not a CSV file with the columns {', '.join(_COLUMNS)}.")
@@ -93,8 +96,8 @@ def _labels(
     labels: Labels = {name: [] for name in recordings}
     for line, row in enumerate(rows, start):
         cells, where = dict(zip(header, row, strict=False)), f"{path}, line {line}"
-        name, *ends = (cells.get(column, "") for column in _COLUMNS)
-        if not name and not any(ends):
+        name, ends = cells.get("recording", ""), [cells.get(column, "").strip() for column in _COLUMNS[1:]]
+        if not name.strip() and not any(ends):
             continue
         stretches = labels[_recording(name, recordings, where)]
         if any(ends):  # A name alone says that nothing happens in that recording.
@@ -114,19 +117,29 @@ def _frame_number(text: str, where: str) -> int:
 
 
 def _recording(name: str, recordings: Sequence[str], where: str) -> str:
-    """The recording that a name means. A spreadsheet makes 4 of 04, and people leave out the suffix."""
-    if name in recordings:
-        return name
-
-    def loosely(text: str) -> str:
-        return text.replace("\\", "/").casefold().lstrip("0")
-
-    found = [
-        each
-        for each in recordings
-        if loosely(name) in (loosely(each), loosely(each.removesuffix(PurePosixPath(each).suffix)))
-    ]
-    if len(found) == 1 and name:
+    """The recording that a name means: as our tables write it, or else as it is, or else nearly so."""
+    found = [each for each in recordings if inert(each) == name]
+    name = name.strip()
+    found = found or [each for each in recordings if _composed(each) == _composed(name)]
+    found = found or [each for each in recordings if _loosely(name) in map(_loosely, _spellings(each))]
+    if len(set(found)) == 1 and name:
         return found[0]
     problem = "could be any of" if name and found else "is none of"
-    raise InputError(f"{where}: {name!r} {problem} the recordings {some_of(found or recordings, 10)}.")
+    listed = some_of(list(map(inert, found or recordings)), 10)
+    raise InputError(f"{where}: {name!r} {problem} the recordings {listed}.")
+
+
+def _composed(name: str) -> str:
+    """macOS stores an accent apart from its letter, and a keyboard types them as one."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _spellings(name: str) -> list[str]:
+    """A spreadsheet may drop the mark before a formula, and people leave out the suffix."""
+    whole = name, inert(name), inert(name).removeprefix("'")
+    return [*whole, *(each.removesuffix(PurePosixPath(each).suffix) for each in whole)]
+
+
+def _loosely(name: str) -> str:
+    """A spreadsheet makes 4 of 04, and people type a plain space for a no-break one."""
+    return unicodedata.normalize("NFKC", name).replace("\\", "/").casefold().strip().lstrip("0")

@@ -1,9 +1,13 @@
+import csv
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
+from precnet_keras.apps.surprise.events import ScoredFrame
 from precnet_keras.apps.surprise.labels import accuracy, read_labels
+from precnet_keras.apps.surprise.report import Report
 from precnet_keras.data_utils import InputError
 
 NAMES = ["04.mp4", "día/b.MP4", "quiet.mp4"]
@@ -57,3 +61,39 @@ def test_accuracy_is_that_of_its_definitions_even_with_ties(odd, usual):
     precisions = [sum(x >= level for x in odd) / sum(x >= level for x in odd + usual) for level in odd]
     found = accuracy(odd + usual, [True] * len(odd) + [False] * len(usual))
     assert found == pytest.approx((auc, np.mean(precisions)))
+
+
+@given(st.lists(st.text(" \xa0\u202f\u200c'\"=-@,;.0aAe\u0301é\udce9\udce8", min_size=1), unique=True))
+@example(["=a.mp4", "'=a.mp4", "a b", "a\xa0b", "a", " a", "a ", "caf\udce9", "caf\udce8", "two\nlines"])
+def test_every_name_that_a_table_holds_is_accepted_back(tmp_path_factory, names):
+    names, folder = [name for name in names if name.strip()], tmp_path_factory.mktemp("names") / "out"
+    with Report(folder, live=False) as report:
+        for number, name in enumerate(names):
+            report.add_frame(ScoredFrame(number, None, 0.0, 0.0, name))
+    with (folder / "surprise.csv").open(encoding="utf-8", newline="") as file:
+        rows = [(row["recording"], row["frame"], row["frame"]) for row in csv.DictReader(file)]
+    assert not any(name.lstrip().startswith(("=", "-", "@")) for name, *_ in rows)
+    with (folder / "labels.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("recording", "first", "last"), *rows])
+    assert read_labels(folder / "labels.csv", names) == {name: [(n, n)] for n, name in enumerate(names)}
+
+
+@pytest.mark.parametrize(
+    ("recording", "typed"),
+    [
+        ("cafe\u0301.mp4", "caf\xe9.mp4"),
+        ("caf\xe9.mp4", "CAFE\u0301"),
+        ("Screen 9.41\u202fAM.mov", "Screen 9.41 AM"),
+        ("-1.mp4", "'-1"),
+        ("-1.mp4", "-1.mp4"),
+    ],
+)
+def test_a_name_may_be_typed_in_another_form(tmp_path, recording, typed):
+    labels = read(tmp_path, f"recording,first,last\n{typed},1,2\n", names=[recording, "other.mp4"])
+    assert labels == {recording: [(1, 2)], "other.mp4": []}
+
+
+@pytest.mark.parametrize(("name", "words"), [("", "it is a folder"), ("absent.csv", "No such file")])
+def test_labels_that_cannot_be_read_are_refused_with_the_cause(tmp_path, name, words):
+    with pytest.raises(InputError, match=f"labels cannot be read from .*{name}: {words}"):
+        read_labels(tmp_path / name, NAMES)
