@@ -23,12 +23,18 @@ def refuse_existing(path: PathLike) -> None:
     """Raise if something is at `path`, or if it cannot be written. Call it before the work."""
     if os.path.lexists(path):
         raise InputError(f"{path} already exists. Choose another name, or remove it first.")
-    folder = next(each for each in Path(path).absolute().parents if os.path.lexists(each))
+    require_writable(path)
+
+
+def require_writable(path: PathLike) -> None:
+    """Raise unless `path` can be made, or is a folder that can be written into."""
+    whole = Path(path).absolute()
+    folder = next(each for each in (whole, *whole.parents) if os.path.lexists(each))
     if not folder.is_dir():
         raise InputError(f"{path} cannot be written, because {folder} is not a folder.")
     try:  # Only a real attempt knows about permissions, read-only disks and the names that a disk allows.
         with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=folder) as trial:
-            for part in Path(path).absolute().relative_to(folder).parts:
+            for part in whole.relative_to(folder).parts:
                 Path(trial, part).mkdir(exist_ok=True)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from error

@@ -14,7 +14,9 @@ from precnet_keras.data_utils.io.errors import InputError
 _CHUNK_BYTES = 2**16
 _CHUNK_ROWS = 512
 _BLOCK_BYTES = 2**22
-_MAX_NAME_BYTES = 4096
+
+MAX_NAME_BYTES = 4096
+"""The longest name of a recording that is read."""
 
 
 @contextmanager
@@ -93,7 +95,7 @@ def _item(group: h5py.Group, number: int, path: Path) -> str:
     node = _member(group, f"data{number}", path)
     if isinstance(node, h5py.Dataset) and node.shape == () and h5py.check_ref_dtype(node.dtype):
         node = require_inside(group.file[node[()]], path)
-    if not isinstance(node, h5py.Dataset) or node.dtype.kind not in "Sui" or node.nbytes > _MAX_NAME_BYTES:
+    if not isinstance(node, h5py.Dataset) or node.dtype.kind not in "Sui" or node.nbytes > MAX_NAME_BYTES:
         raise InputError(f"{path} is not a list of recording names: entry {number} is something else.")
     value = np.asarray(node[()])
     return _text(value.tobytes() if value.dtype.kind == "S" else value)
@@ -112,7 +114,7 @@ def name_changes(node: Any, path: Path) -> Iterator[tuple[int, str]]:
     elif (
         node.ndim == 1
         and (node.dtype.kind in "ui" or h5py.check_string_dtype(node.dtype))
-        and node.dtype.itemsize <= _MAX_NAME_BYTES
+        and node.dtype.itemsize <= MAX_NAME_BYTES
     ):
         names = blocks(node)
     else:

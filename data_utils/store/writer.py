@@ -15,7 +15,7 @@ from precnet_keras.data_utils import normalization
 from precnet_keras.data_utils.io.atomic import refuse_existing, staging
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.store.frame_set import ATTRIBUTE_PREFIX, FORMAT_VERSION, companion
-from precnet_keras.data_utils.store.hickle_file import GrowingArray
+from precnet_keras.data_utils.store.hickle_file import MAX_NAME_BYTES, GrowingArray
 from precnet_keras.data_utils.transforms import check_shape
 from precnet_keras.data_utils.types import Clip, Frame
 from precnet_keras.data_utils.wording import some_of
@@ -79,6 +79,11 @@ def _unused(name: str, used: Counter[str]) -> str:
     while unique in used:
         used[name] += 1
         unique = f"{name} ({used[name]})"
+    if (length := len(unique.encode())) > MAX_NAME_BYTES:
+        raise InputError(
+            f"A recording's name can have {MAX_NAME_BYTES:,} bytes at most, but {unique[:40]!r}... has "
+            f"{length:,}. Give it a shorter one."
+        )
     used[unique] = 1
     return unique
 
@@ -124,6 +129,8 @@ def write_set(
         for clip in clips:
             count = 0
             for frame in clip.frames:
+                if not count:
+                    unique = _unused(clip.name, used)
                 where = f"Frame {frame.index} of {clip.name}"
                 files.append(frame, where)
                 least, most = normalization.extent(frame.pixels, where)
@@ -136,7 +143,7 @@ def write_set(
                 if frame.pixels.dtype.kind == "f":
                     missing += float(np.isnan(frame.pixels).mean())
             if count:
-                recordings.append((_unused(clip.name, used).encode(), count))
+                recordings.append((unique.encode(), count))
                 rates[clip.fps, clip.source_fps or clip.fps] += count
         if not recordings:
             raise InputError(f"There are no frames to write to {path}.")

@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from precnet_keras.data_utils.io import remote
-from precnet_keras.data_utils.io.atomic import STAGING_PREFIX, scratch_folder, staged
+from precnet_keras.data_utils.io.atomic import STAGING_PREFIX, require_writable, scratch_folder, staged
 from precnet_keras.data_utils.io.errors import InputError, WriteError
 from precnet_keras.models.heads import Head
 from precnet_keras.training.history import LAST_MODEL, Epoch, Monitor
@@ -99,6 +99,7 @@ class RunFolder:
                 raise InputError(
                     f"{self.name} is a file, but a run is written into a folder. Choose another --out."
                 )
+            require_writable(self.path)
             made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
             self.path.mkdir(parents=True, exist_ok=True)
             self._refuse_strangers(os.listdir(self.path))

@@ -1,3 +1,4 @@
+import errno
 import os
 import subprocess
 import sys
@@ -38,3 +39,27 @@ def test_the_libraries_print_nothing_whatever_log_level_is_set(tmp_path):
     command = [sys.executable, "-m", "precnet_keras", "export", tmp_path / "none", "--out", tmp_path / "a"]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert [line.split()[0] for line in done.stderr.splitlines()] == ["precnet:"]
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+def test_training_into_a_read_only_folder_is_refused_by_name(precnet, data, out, earlier, monkeypatch):
+    def refusing(function):
+        def call(path, *arguments, **options):
+            if str(path).startswith(f"{out}{os.sep}"):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+            return function(path, *arguments, **options)
+
+        return call
+
+    out.mkdir()
+    for name in ("mkdir", "open"):  # Permissions would not stop the superuser.
+        monkeypatch.setattr(os, name, refusing(getattr(os, name)))
+    run = out if earlier else out / "run"
+    outcome = precnet("train", data, "--out", run, "--preset", "precnet_tiny", "--steps", 1)
+    assert (outcome.status, outcome.err) == (1, f"precnet: {run} cannot be written: Permission denied.\n")
+    assert not os.listdir(out)
+
+
+def test_an_error_of_the_system_gives_the_file_and_the_cause_in_words(precnet, out):
+    outcome = precnet("prepare", "a" * 300, "--out", out)
+    assert outcome.status == 1 and "a" * 300 in outcome.err and "Errno" not in outcome.err

@@ -189,3 +189,24 @@ def test_hickle_opens_a_file_that_a_set_has_open_and_the_reverse(tmp_path):
         np.testing.assert_array_equal(hickle.load(str(path)), frames.read_stored(0, 3))
     with h5py.File(path), FrameSet(path) as frames:
         assert len(frames) == 3
+
+
+@pytest.mark.parametrize("names", [["a" * 4097], ["é" * 2049], ["\udce9" * 700], ["a" * 4096] * 2])
+def test_a_name_too_long_to_be_read_back_is_refused(out, names):
+    with pytest.raises(InputError, match="4,096 bytes at most") as caught:
+        write_set(out, "a", [clip(name, PATTERN[:2].astype(np.uint8)) for name in names])
+    assert len(str(caught.value)) < 400 and not out.exists()
+    with FrameSet(write_set(out, "a", [clip("é" * 2048, PATTERN[:2].astype(np.uint8))])) as frames:
+        assert frames.recordings[0].name == "é" * 2048
+
+
+@pytest.mark.parametrize("length", [243, 244, 250])
+def test_a_set_with_a_long_name_opens_or_is_not_written(out, length):
+    frames = [Frame(np.zeros((8, 8, 3), np.uint8), 0, extras={"depth": np.zeros((8, 8))})]
+    try:
+        path = write_set(out, "a" * length, [Clip("one", frames)])
+    except InputError:
+        assert not out.exists()
+    else:
+        with FrameSet(path) as stored:
+            assert stored.read_extra("depth", 0, 1).shape == (1, 8, 8)
