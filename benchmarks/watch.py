@@ -4,6 +4,7 @@
 
 Parts:
     walkway   Frame AUC on a folder with `normal/`, `test/` and `labels.csv`.
+    light     Scores of the shortest normal clip of that folder, when its light changes or its view is lost.
     staged    Frame AUC on simulated roads, for each kind of anomaly, and how many of them raise an event.
     alarms    False alarms in ten minutes of a simulated road, and of a square with people.
     live      720p at 30 fps through a pipe and from a server that restarts: skipped frames and delay.
@@ -33,6 +34,7 @@ import av
 import numpy as np
 import psutil
 from fixed_cameras import ANOMALIES, Camera
+from scipy import ndimage
 
 import precnet_keras as pk
 from precnet_keras.apps.surprise.normal import HOLD
@@ -87,6 +89,52 @@ def graded(title: str, source: Path, normal: Any, labels: Path) -> None:
 def walkway() -> None:
     if args.walkway:
         graded("Walkway", args.walkway / "test", args.walkway / "normal", args.walkway / "labels.csv")
+
+
+def altered(frames: np.ndarray, start: int) -> Iterator[tuple[str, np.ndarray]]:
+    """The frames with their light changed, or their view lost, from frame `start` on."""
+    count, height, width, _ = frames.shape
+    since, y, x = np.ogrid[-start : count - start, :height, :width]
+    x, y = x / width, y / width
+    across = since / 30 - 0.3  # A shadow crosses the picture in three seconds.
+
+    def shaded(cover: np.ndarray) -> np.ndarray:
+        return frames * (1 - 0.4 * cover[..., None])
+
+    changed = {
+        "Unchanged": frames,
+        "Dimmed to 0.7": 0.7 * frames,
+        "Dimmed to 0.25": 0.25 * frames,
+        "Brightened to 1.6": 1.6 * frames,
+        "Gamma of 0.8": 255 * (frames / 255) ** 0.8,
+        "A cloud's shadow": shaded(np.exp(-((x - across) ** 2 + (y - 0.37) ** 2) / (2 * 0.12**2))),
+        "A shadow with a soft edge": shaded(np.clip(0.5 + (across - x - 0.3 * y) / 0.1, 0, 1)),
+        "A shadow with a hard edge": shaded(across > x + 0.3 * y),
+        "Black": 0 * frames,
+        "Covered": np.random.default_rng(0).normal(40, 2, frames.shape),
+        "Half covered": np.where(x[..., None] < 0.5, 30, frames),
+        "Out of focus": ndimage.gaussian_filter(frames, (0, height / 60, height / 60, 0)),
+        "Turned by 90 degrees": np.stack([resize(np.rot90(each), (height, width)) for each in frames]),
+        "Shifted by a tenth": np.roll(frames, width // 10, axis=2),
+    }
+    for name, each in changed.items():
+        yield name, np.where(since[..., None] < 0, frames, each).clip(0, 255).round().astype(np.uint8)
+
+
+def light() -> None:
+    if not args.walkway:
+        return
+    recordings = {}
+    for path in (args.walkway / "normal").iterdir():
+        with av.open(str(path)) as movie:
+            recordings[path] = np.stack([each.to_ndarray(format="rgb24") for each in movie.decode(video=0)])
+    held_out, *_, longest = sorted(recordings, key=lambda path: len(recordings[path]))
+    monitor, start = pk.Monitor(model(), longest), 15
+    print(f"Learned from {longest.name}, with a threshold of {monitor.threshold:.2f}.")
+    for name, frames in altered(recordings[held_out], start):
+        monitor.reset()
+        scores = np.array([monitor.observe(frame).score for frame in frames])[start:]
+        print(f"  {name}: at most {scores.max():.2f}; {np.mean(scores >= monitor.threshold):.0%} reach it.")
 
 
 def staged() -> None:
@@ -252,12 +300,12 @@ def overlap() -> None:
     )
 
 
-PARTS = {part.__name__: part for part in (walkway, staged, alarms, live, memory, overlap)}
+PARTS = {part.__name__: part for part in (walkway, light, staged, alarms, live, memory, overlap)}
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
 parser.add_argument("--model", default="precnet_motion")
-parser.add_argument("--walkway", type=Path, metavar="DIR", help="without it, that part is left out")
+parser.add_argument("--walkway", type=Path, metavar="DIR", help="for `walkway` and `light`, which need it")
 parser.add_argument(
     "--footage", type=Path, metavar="DIR", help="keep the simulated footage here for next time"
 )

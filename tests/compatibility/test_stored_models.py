@@ -48,7 +48,7 @@ def test_a_saved_muon_goes_on_as_it_would_have():
     np.testing.assert_allclose(weights(model), np.load(SAMPLES / "resumed_v2.npz")["muon"], atol=1e-4)
 
 
-@pytest.mark.parametrize(("name", "step"), [("normal_v1", 4), ("normal_v2", 2)])
+@pytest.mark.parametrize(("name", "step"), [("normal_v1", 4), ("normal_v2", 2), ("normal_v3", 4)])
 def test_what_was_saved_as_normal_scores_new_frames_the_same(model, name, step):
     """This pins the meaning of the features, which the file does not hold."""
     monitor = pk.Monitor(model, SAMPLES / f"{name}.npz")

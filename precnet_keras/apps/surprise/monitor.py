@@ -38,7 +38,7 @@ class Monitor:
 
     Attributes:
         threshold: The score from which a frame counts as an event.
-        frame, prediction: The latest frame as the model saw it, and what the model had predicted for it.
+        frame, prediction: The latest frame at the model's size, and what the model had predicted for it.
     """
 
     frame: np.ndarray
@@ -67,6 +67,7 @@ class Monitor:
     def reset(self) -> None:
         """Start on another recording. Its first ten frames are a warm-up, and score 0."""
         self._scorer = Unusual(self.normal) if self.normal else sudden.Novelty()
+        self._view = self.normal.view() if self.normal else None
         self._seen = 0
         self.skip()
 
@@ -85,15 +86,18 @@ class Monitor:
     def show(self, frame: ArrayLike) -> Shown:
         """The network's half of `observe`. One thread may show frames while another scores earlier ones."""
         pixels = self._stream.checked(np.atleast_3d(as_frames(frame)), "height, width")
-        given = resize(pixels, self.normal.reading_size, "stretch") if self.normal else pixels
         size = self._size or whole_size((pixels.shape[0], pixels.shape[1]), self._model)
-        shown = show(self._stream, given, size, self._age)
+        if self.normal and self._view:
+            given = resize(pixels, self.normal.reading_size, "stretch")
+            shown = self._view.show(self._stream, given, size, self._age)
+        else:
+            shown = show(self._stream, pixels, size, self._age)
         self._age += 1
         return shown
 
     def score(self, shown: Shown, size: Sequence[int]) -> Observation:
         """The other half of `observe`, with a map of `size`. Frames must be scored in the order shown."""
-        self.frame, self.prediction = shown.frame, shown.units["Ahat0"]
+        self.frame, self.prediction = shown.actual, shown.predicted
         cells = self._scorer.scores(shown)
         if self._seen < WARM_UP or shown.age < SETTLING:
             cells = np.zeros_like(cells)

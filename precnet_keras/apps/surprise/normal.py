@@ -29,13 +29,15 @@ from precnet_keras.apps.surprise.patches import (
     sharp_size,
     units_to_describe,
 )
-from precnet_keras.apps.surprise.watching import SETTLING, Shown, frame_size, show, whole_size, whole_video
+from precnet_keras.apps.surprise.view import View
+from precnet_keras.apps.surprise.watching import SETTLING, Shown, frame_size, whole_size, whole_video
 from precnet_keras.catalog.pretrained import DEFAULT
+from precnet_keras.data_utils.io.addresses import public_name
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import frame_bar
 from precnet_keras.data_utils.loading import Data
 from precnet_keras.data_utils.preprocessing import DEFAULT_FPS
-from precnet_keras.data_utils.readers.live import is_live, public_name
+from precnet_keras.data_utils.readers.live import is_live
 from precnet_keras.data_utils.transforms import resize
 from precnet_keras.data_utils.types import Clip, Frame, FrameFormat
 from precnet_keras.data_utils.wording import counted
@@ -43,8 +45,11 @@ from precnet_keras.inference.stream import UnitStream
 from precnet_keras.inference.video import Model, Video, as_model
 from precnet_keras.models.predictive import PredictiveModel
 
-VERSION = 2
-"""Of the saved file. It covers the layout, and the meaning of the features. Format 1 never has lines."""
+VERSION = 3
+"""Of the saved file. It covers the layout, and the meaning of the features.
+
+Format 1 never has lines. Formats 1 and 2 have no `least_match`.
+"""
 
 FALSE_ALARMS = 10.0
 """How many false alarms an hour the threshold allows by default."""
@@ -55,6 +60,11 @@ HOLD = 10
 FRAMES_FOR_PLACES = 500
 """Less footage than this cannot show everywhere that things go, so the aspects with a place are left out."""
 
+LOST = 100.0
+"""The score of a frame that does not show the camera's view."""
+
+_LOST_SHARE = 0.6  # of the least match in normal footage: below that, the view is lost
+_ASSUMED_MATCH = 0.8
 _HEADER = "precnet_normal"
 _LEAST_FRAMES = 50
 _MOST_APART = 600  # frames: by then, the same things are seldom still in view
@@ -71,6 +81,7 @@ class Normal:
         frame_format: The size, rate and units at which the footage was shown, as new footage must be too.
         frames: How many frames it was learned from.
         peaks: The highest score of each stretch of that footage when it was held out, from the highest down.
+        least_match: The smallest share of the usual picture's edges that it showed for half a second.
     """
 
     frame_format: FrameFormat
@@ -79,6 +90,7 @@ class Normal:
     usual: Usual = dataclasses.field(repr=False)
     exemplars: dict[str, Exemplars] = dataclasses.field(repr=False)
     model_digest: str = dataclasses.field(repr=False)
+    least_match: float = dataclasses.field(default=_ASSUMED_MATCH, repr=False)
 
     @classmethod
     def learn(cls, footage: Data, model: Model = DEFAULT, **reading: Any) -> "Normal":
@@ -98,7 +110,7 @@ class Normal:
         frame_format = dataclasses.replace(video.frame_format, height=size[0], width=size[1], fit="stretch")
         require_rate(video.clips, frame_format.fps)
         usual = _usual_picture(whole_video(model, footage, report=lambda _: None, **reading), size, sharp)
-        recordings = _described(video, sharp or size, size, usual)
+        recordings, matches = _described(video, sharp or size, size, usual)
         frames = sum(map(len, recordings))
         if frames < _LEAST_FRAMES:
             raise InputError(
@@ -113,8 +125,14 @@ class Normal:
             learned[aspect] = Exemplars.learn(patches, IMPORTANCE[aspect], apart)
         scores = np.max([each.held_out for each in learned.values()], axis=0)
         peaks = scores[(scores > 0) & (scores == ndimage.maximum_filter1d(scores, 2 * HOLD + 1))]
+        peaks = np.unique(peaks)[::-1]
         exemplars = {aspect: each.exemplars for aspect, each in learned.items()}
-        return cls(frame_format, frames, np.unique(peaks)[::-1], usual, exemplars, _digest(model))
+        least_match = float(ndimage.median_filter(matches, HOLD - 1, mode="mirror").min())
+        return cls(frame_format, frames, peaks, usual, exemplars, _digest(model), least_match)
+
+    def view(self) -> View:
+        """What shows the frames of a new recording to the model."""
+        return _view(self.usual, self.frame_format)
 
     @property
     def reading_size(self) -> tuple[int, int]:
@@ -159,6 +177,7 @@ class Normal:
             "frame_format": dataclasses.asdict(self.frame_format),
             "frames": self.frames,
             "model_digest": self.model_digest,
+            "least_match": self.least_match,
             "levels": {aspect: each.level for aspect, each in self.exemplars.items()},
         }
         arrays = {_HEADER: np.array(json.dumps(header)), "peaks": self.peaks, "usual": self.usual.cells}
@@ -175,14 +194,15 @@ class Normal:
         try:
             with np.load(path, allow_pickle=False) as arrays:
                 header = json.loads(str(arrays[_HEADER]))
-                if header["version"] in (1, VERSION):
+                if header["version"] in range(1, VERSION + 1):
                     exemplars = {
                         aspect: Exemplars(arrays[f"{aspect}_points"], arrays[f"{aspect}_weights"], level)
                         for aspect, level in header["levels"].items()
                     }
                     frame_format, digest = FrameFormat(**header["frame_format"]), header["model_digest"]
                     peaks, usual = arrays["peaks"], Usual(arrays["usual"], arrays.get("sharp"))
-                    return cls(frame_format, header["frames"], peaks, usual, exemplars, digest)
+                    least_match = header.get("least_match", _ASSUMED_MATCH)
+                    return cls(frame_format, header["frames"], peaks, usual, exemplars, digest, least_match)
         except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
             raise InputError(f"{path} is damaged, or was not written by `precnet surprise`.") from error
         raise InputError(
@@ -218,10 +238,19 @@ class Unusual:
     def __init__(self, normal: Normal) -> None:
         self._normal, self._describer = normal, Describer(normal.usual)
         self._trails = {aspect: Trail() for aspect in normal.exemplars}
+        self._recovering = 0
 
     def scores(self, shown: Shown) -> np.ndarray:
         """A score for each cell."""
-        cells, described = np.zeros(grid_of(shown.frame.shape), np.float32), self._describer.describe(shown)
+        cells = np.zeros(grid_of(shown.frame.shape), np.float32)
+        if shown.match < _LOST_SHARE * self._normal.least_match:
+            self._recovering = SETTLING
+            return cells + LOST
+        if self._recovering:  # The view is back, and the model takes that for motion.
+            self._recovering -= 1
+            self._describer = Describer(self._normal.usual)
+            return cells
+        described = self._describer.describe(shown)
         if shown.age < SETTLING:
             return cells
         for aspect, exemplars in self._normal.exemplars.items():
@@ -234,6 +263,10 @@ class Unusual:
 
 def _digest(model: PredictiveModel) -> str:
     return hashlib.sha256(b"".join(each.tobytes() for each in model.network.get_weights())).hexdigest()
+
+
+def _view(usual: Usual, frame_format: FrameFormat) -> View:
+    return View(usual.cells, relight=not frame_format.in_units)
 
 
 def _pixels(video: Video, frame: Frame, size: tuple[int, int]) -> np.ndarray:
@@ -259,16 +292,18 @@ def _usual_picture(video: Video, size: tuple[int, int], sharp: tuple[int, int] |
 
 def _described(
     video: Video, given_size: tuple[int, int], size: tuple[int, int], usual: Usual
-) -> list[list[dict[str, Patches]]]:
-    """The patches of each frame of each recording, once the model has settled."""
+) -> tuple[list[list[dict[str, Patches]]], list[float]]:
+    """The patches of each frame of each recording, and each frame's match, once the model has settled."""
+    matches: list[float] = []
     stream, recordings = UnitStream(video.model, units_to_describe(video.model.network.cell)), []
     with frame_bar(0, "Learning what is normal") as bar:
         for clip in video.clips:
             stream.reset()
-            describer, frames = Describer(usual), []
+            view, describer, frames = _view(usual, video.frame_format), Describer(usual), []
             pixels = (_pixels(video, frame, given_size) for frame in video.ahead(clip.frames))
-            for shown in video.ahead(show(stream, each, size, age) for age, each in enumerate(pixels)):
+            for shown in video.ahead(view.show(stream, each, size, age) for age, each in enumerate(pixels)):
                 frames.append(describer.describe(shown))
+                matches += [shown.match] if shown.age >= SETTLING else []
                 bar.update()
             recordings.append(frames[SETTLING:])
-    return recordings
+    return recordings, matches

@@ -37,6 +37,8 @@ _LINES_SIDE, _LINES_FOCUS = 5, 2.0  # the same for lines
 _LINE, _LINE_FOREGROUND = 0.07, 0.2  # the contrast that counts half as a line; the least foreground near one
 _ACROSS = ((2, 0), (0, 2), (1, 1), (1, -1))  # pixels from a thin line to clear ground, in four directions
 _FAINT = 0.1  # a difference up to this, if it is there from the first frame on, is taken for another light
+_SHADE_RATE = 0.3  # the newest frame's share in the running mean of the shade
+_SWEEP, _SWEEP_SIDE = 0.15, 7  # a shade this far from that mean spoils the flow in a square of so many cells
 _DRIFT = 0.001  # how far the background's brightness follows the picture in one frame
 
 
@@ -210,10 +212,11 @@ class Describer:
         self._background: np.ndarray | None = None
         self._before: np.ndarray | None = None
         self._motion = np.zeros((*self._grid, 4), np.float32)
+        self._shade: np.ndarray | float | None = None
 
     def describe(self, shown: Shown) -> dict[str, Patches]:
         """The patches of each aspect. The units are those of `units_to_describe`."""
-        given, frame, units, _ = shown
+        given, frame, units = shown.given, shown.frame, shown.units
         grey, cells = grey_of(frame), in_cells(frame, grid_of(frame.shape, FINE))
         now, usually = (np.abs(grey_of(each)) + _FOREGROUND for each in (cells, self._usual))
         exposure = np.clip(np.median(now / usually), 0.5, 2)
@@ -228,7 +231,7 @@ class Describer:
         if self._sharp is not None:
             found["lines"] = _lines(grey_of(given) / exposure - self._sharp, fine)
         if "flow" in units:
-            found |= self._moving(grey, units["flow"], foreground)
+            found |= self._moving(grey, units["flow"], foreground, self._swept(shown.shade))
         return found
 
     def _difference(self, cells: np.ndarray) -> np.ndarray:
@@ -239,7 +242,16 @@ class Describer:
         usually, today = cells - self._usual, cells - self._background
         return np.where(np.abs(usually) < np.abs(today), usually, today)
 
-    def _moving(self, grey: np.ndarray, flow: np.ndarray, foreground: np.ndarray) -> dict[str, Patches]:
+    def _swept(self, shade: np.ndarray | float) -> np.ndarray:
+        """The cells that the edge of a shadow is passing. What is left of it looks like very fast motion."""
+        before = shade if self._shade is None else self._shade
+        change = np.broadcast_to(shade - before, self._grid)
+        self._shade = before + _SHADE_RATE * change
+        return ndimage.maximum_filter(np.abs(change - np.median(change)), _SWEEP_SIDE) > _SWEEP
+
+    def _moving(
+        self, grey: np.ndarray, flow: np.ndarray, foreground: np.ndarray, swept: np.ndarray
+    ) -> dict[str, Patches]:
         """How the pixels that change are moving, and how much of the patch is foreground.
 
         A pace has a speed, and the scatter of the flow about it. A route also has a direction and a place.
@@ -248,7 +260,7 @@ class Describer:
         self._before = grey
         square = np.einsum("...c,...c->...", flow, flow)[..., None]
         now = np.concatenate([in_cells(each) for each in (change, change * flow, change * square)], axis=-1)
-        self._motion += _MOTION_RATE * (now - self._motion)
+        self._motion += _MOTION_RATE * np.where(swept[..., None], 0, now - self._motion)
         maps = np.concatenate([foreground[..., None], self._motion], axis=-1)
         means = ndimage.uniform_filter(maps, (_MOTION_SIDE, _MOTION_SIDE, 1), mode="constant")[::2, ::2]
         share, changing, moved, squared = np.split(means, [1, 2, 4], axis=-1)
@@ -257,6 +269,7 @@ class Describer:
         variance = (squared - np.square(moved).sum(-1, keepdims=True) / (changing + 1e-6)) / (changing + 1e-6)
         speed, scatter = np.linalg.norm(velocity, axis=-1, keepdims=True), np.sqrt(np.maximum(variance, 0))
         chosen = ((share > _LEAST_FOREGROUND) & (scatter < _SCATTER_PIXELS + _SCATTER_SHARE * speed))[..., 0]
+        chosen &= ~swept[::2, ::2]
         places = 2.0 * np.argwhere(chosen)
         return {
             "pace": Patches(places, [speed[chosen], scatter[chosen], share[chosen]]),

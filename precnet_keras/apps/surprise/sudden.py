@@ -55,7 +55,7 @@ class Novelty:
 
     def scores(self, shown: Shown) -> np.ndarray:
         """A score for each cell."""
-        _, frame, units, age = shown
+        frame, units, age = shown.frame, shown.units, shown.age
         margin = int(_MARGIN * min(frame.shape[:2]))
         middle = (units["Ahat0"] - frame)[margin : -margin or None, margin : -margin or None]
         errors = _Errors(_unexplained(units["Ahat0"], frame), float(np.abs(middle).mean()))

@@ -25,12 +25,20 @@ class Shown(NamedTuple):
         given: As it was given, at any size.
         frame: At the model's size, as floats, with missing pixels as they were predicted.
         age: How many frames in a row the model saw before it.
+        actual, predicted: The frame and its prediction in the frame's own light. `given`, `frame` and `units`
+            may have been brought to the camera's usual light.
+        match: The share of the edges in the camera's usual picture that it shows.
+        shade: The logarithm of the light that was undone in each cell, beside that of the whole frame.
     """
 
     given: np.ndarray
     frame: np.ndarray
     units: Units
     age: int
+    actual: np.ndarray
+    predicted: np.ndarray
+    match: float = 1.0
+    shade: np.ndarray | float = 0.0
 
 
 def whole_size(own: tuple[int, int], model: PredictiveModel) -> tuple[int, int]:
@@ -65,11 +73,15 @@ def recording_names(source: Data, **reading: Any) -> list[str]:
     return [clip.name for clip in read_footage(source, report=lambda _: None, **reading)[1]]
 
 
+def as_floats(frame: np.ndarray) -> np.ndarray:
+    """As float32, with 8-bit values brought to [0, 1]."""
+    return frame / np.float32(255) if frame.dtype == np.uint8 else frame.astype(np.float32, copy=False)
+
+
 def show(stream: UnitStream, given: np.ndarray, size: tuple[int, int], age: int) -> Shown:
     """Show a frame to the model at `size`."""
     frame = resize(given if given.dtype == np.uint8 else given.astype(np.float32), size, "stretch")
     units = stream.step(frame)
     predicted = require_finite(units["Ahat0"], "The model")
-    if frame.dtype == np.uint8:
-        return Shown(given, frame / np.float32(255), units, age)
-    return Shown(given, np.where(np.isnan(frame), predicted, frame), units, age)
+    frame = as_floats(frame) if frame.dtype == np.uint8 else np.where(np.isnan(frame), predicted, frame)
+    return Shown(given, frame, units, age, frame, predicted)

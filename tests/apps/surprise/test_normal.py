@@ -3,9 +3,11 @@ import json
 
 import numpy as np
 import pytest
+import skimage.data
+from scipy import ndimage
 
 import precnet_keras as pk
-from precnet_keras.data_utils import InputError
+from precnet_keras.data_utils import InputError, read_footage
 from precnet_keras.data_utils.prepare import prepare
 from precnet_keras.data_utils.transforms import resize
 from tests.support.footage import write_video
@@ -49,6 +51,106 @@ def test_more_of_the_same_is_no_event_even_in_another_light(motion, normal):
     monitor, frames = pk.Monitor(motion, normal), traffic(60, 2)
     assert 0 < scores(monitor, frames).max() < monitor.threshold
     assert scores(monitor, 0.85 * frames / 255).max() < monitor.threshold
+
+
+def relit(frames, light):
+    """Frames whose light changes from number 12 on. `light` takes their values, places and times."""
+    count, height, width, _ = frames.shape
+    time, y, x, _ = np.ogrid[-12 : count - 12, :height, :width, :1]
+    changed = light(frames / 255, x / width, y / height, time)
+    return np.where(time < 0, frames, np.rint(255 * changed.clip(0, 1))).astype(np.uint8)
+
+
+def dimmed(values, *_):
+    return 0.7 * values
+
+
+def warmer(values, *_):
+    return values * (1.05, 0.9, 0.7)
+
+
+def hazy(values, *_):
+    return values**0.75
+
+
+def cloud(values, x, y, time):
+    return values * (1 - 0.4 * np.exp(-((x + 0.4 - time / 15) ** 2 + (y - 0.4) ** 2) / (2 * 0.2**2)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("light", [dimmed, warmer, cloud])
+def test_a_change_of_light_is_no_event_and_hides_none(motion, normal, light):
+    """A box goes the wrong way from frame 30 on, when the cloud's shadow is still in view."""
+    monitor, frames = pk.Monitor(motion, normal), traffic(42, 1, lanes=[(LOWER, -2)])
+    drive(frames, 30, UPPER, -2)
+    found = scores(monitor, relit(frames, light)) >= monitor.threshold
+    assert not found[:30].any() and found[39:].all()
+
+
+@pytest.mark.slow
+@pytest.mark.real_data
+def test_light_on_a_real_walkway_is_no_event_but_a_lost_view_is(motion, shared):
+    monitor = pk.Monitor(motion, shared / "data/walkway/normal/02.mp4", size=SIZE)
+    [clip] = read_footage(shared / "data/walkway/normal/01.mp4", size=(240, 360))[1]
+    frames = np.stack([frame.pixels for frame in clip.frames])
+    for light, count in ((dimmed, 17), (hazy, 17), (cloud, 28)):
+        assert scores(monitor, relit(frames[:count], light)).max() < monitor.threshold
+    assert scores(monitor, np.rot90(frames[:12], axes=(1, 2)))[10:].min() >= monitor.threshold
+
+
+LOST = {
+    "black": lambda frames: 0 * frames,
+    "white": lambda frames: 0 * frames + 255,
+    "covered": lambda frames: np.random.default_rng(0).normal(60, 2, frames.shape),
+    "out of focus": lambda frames: ndimage.gaussian_filter(frames, (0, 6, 6, 0)),
+    "turned": lambda frames: np.rot90(frames, axes=(1, 2)),
+    "shifted": lambda frames: np.roll(frames, 8, axis=2),
+}
+
+
+@pytest.fixture(scope="module")
+def yard():
+    """Boxes that pass before a photo, in square frames."""
+    frames = np.tile(skimage.data.astronaut()[::8, ::8], (100, 1, 1, 1))
+    boxes = traffic(100)[:, :, :64]
+    return np.where(boxes > 140, boxes, frames)
+
+
+@pytest.fixture(scope="module")
+def yard_normal(model, yard):
+    return pk.Normal.learn(yard[:60], model)
+
+
+@pytest.mark.parametrize("name", LOST)
+def test_a_lost_view_is_one_event_for_as_long_as_it_lasts(model, yard, yard_normal, name, out):
+    frames = yard[60:].copy()
+    frames[14:26] = LOST[name](frames[14:26])
+    [event] = pk.surprise(frames, out, model, normal=yard_normal, threshold=50)
+    assert (event.frame, event.last_frame) == (14, 25)
+    assert (event.left, event.top, event.right, event.bottom) == (0, 0, 1, 1)
+
+
+def test_a_view_that_normal_footage_loses_too_is_no_event(model, yard):
+    frames = yard.copy()
+    frames[10:20] = frames[40:50] = frames[80:90] = 0
+    monitor = pk.Monitor(model, frames[:60])
+    assert scores(monitor, frames[60:]).max() < 50
+
+
+def test_a_monitor_reports_the_frame_and_its_prediction_in_their_own_light(model, yard, yard_normal):
+    monitor, found = pk.Monitor(model, yard_normal), []
+    for gain in (1, 0.5):
+        scores(monitor, gain * yard[60:64] / 255)
+        found.append(np.stack([monitor.frame, monitor.prediction]) / gain)
+    assert np.abs(found[0] - found[1]).mean(axis=(1, 2, 3)).max() < 0.01
+
+
+def test_a_rise_in_measurements_is_not_taken_for_light(model, yard):
+    frames = yard[:, 2::3, 2::3][:, :20, :20] // 2
+    monitor, stream = pk.Monitor(model, pk.Normal.learn(frames[:60], model, data_units="K")), pk.Stream(model)
+    scores(monitor, 2 * frames[60:63])
+    predicted = [stream.observe(frame) for frame in 2 * frames[60:62]]
+    np.testing.assert_allclose(monitor.prediction, predicted[-1], atol=1e-4)
 
 
 @pytest.mark.slow
