@@ -97,14 +97,14 @@ def serving(*connections, rate=1e9, http=False, tls=None):
 
 @contextmanager
 def web_server(answer, tls=None):
-    """Yield an address, and the paths asked for. `answer(request)` is a body, or (status, headers)."""
+    """Yield an address, and the paths asked for. `answer(request)` is a body or (status, headers, body)."""
     paths = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             paths.append(self.path)
             found = answer(self)
-            (status, headers), body = ((200, {}), found) if isinstance(found, bytes) else (found, b"")
+            status, headers, body = (200, {}, found) if isinstance(found, bytes) else found
             self.send_response(status)
             if body.startswith(b"#EXTM3U"):
                 self.send_header("Content-Type", "application/vnd.apple.mpegurl")

@@ -13,7 +13,7 @@ from tests.support.footage import numbered
 from tests.support.streams import certified, web_server
 
 needs_openssl = pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
-MISSING = 404, {}
+MISSING = 404, {}, b""
 
 
 @pytest.fixture(autouse=True)
@@ -66,18 +66,19 @@ def test_segments_that_are_longer_than_the_patience_are_waited_for(monkeypatch, 
 
 @pytest.mark.slow
 def test_nothing_is_played_twice_after_a_break():
-    files, reloads = segments(8, 20, 20), itertools.count()
-    states = [3, 4, 5, None, 6, 7, 8]
+    """The playlist is away once its three segments are fetched, and comes back with one more at a time."""
+    files, counts = segments(5, 20, 20), itertools.chain([0, 0, 4], itertools.repeat(5))
 
     def answer(request):
         if request.path in files:
             return files[request.path]
-        count = states[min(next(reloads), len(states) - 1)]
+        count = next(counts) if "/2.ts" in paths else 3
         return playlist(list(files)[:count], ended=False) if count else MISSING
 
-    with web_server(answer) as (server, _):
-        found, source = levels(f"{server}/a.m3u8", 130)
-    assert found == in_order(130) and source.reconnections == 1
+    with web_server(answer) as (server, paths):
+        found, source = levels(f"{server}/a.m3u8", 90)
+    assert found == in_order(90) and source.reconnections == 1
+    assert paths.count("/2.ts") > 1
 
 
 @needs_openssl
@@ -110,9 +111,9 @@ def test_a_password_a_cookie_and_a_redirection_are_followed():
 
     def answer(request):
         if request.headers["Authorization"] != f"Basic {base64.b64encode(b'me:p@ss').decode()}":
-            return 401, {"WWW-Authenticate": 'Basic realm="cam"'}
+            return 401, {"WWW-Authenticate": 'Basic realm="cam"'}, b""
         if request.path == "/a.m3u8":
-            return 302, {"Location": "/b/all.m3u8", "Set-Cookie": "seen=1; Path=/"}
+            return 302, {"Location": "/b/all.m3u8", "Set-Cookie": "seen=1; Path=/"}, b""
         return files[request.path] if request.headers["Cookie"] == "seen=1" else MISSING
 
     with web_server(answer) as (server, _):
@@ -130,11 +131,19 @@ def test_encrypted_segments_are_read():
         assert levels(f"{server}/a.m3u8")[0] == in_order(20)
 
 
-def test_segments_may_be_ranges_of_one_file():
+@pytest.mark.parametrize("obeyed", [True, False])
+def test_segments_may_be_ranges_of_one_file(obeyed):
     parts = list(segments(3).values())
     names = [f"#EXT-X-BYTERANGE:{len(part)}\nall.ts" for part in parts[:2]]
     files = {"/all.ts": b"".join(parts), "/a.m3u8": playlist(names)}
-    with web_server(lambda request: files[request.path]) as (server, _):
+
+    def answer(request):
+        if not obeyed or request.path == "/a.m3u8":
+            return files[request.path]
+        first, last = map(int, request.headers["Range"].removeprefix("bytes=").split("-"))
+        return 206, {"Content-Range": f"bytes {first}-{last}/*"}, files[request.path][first : last + 1]
+
+    with web_server(answer) as (server, _):
         assert levels(f"{server}/a.m3u8")[0] == in_order(20)
 
 
