@@ -13,6 +13,7 @@ import numpy as np
 
 from precnet_keras.data_utils import normalization
 from precnet_keras.data_utils.io import remote
+from precnet_keras.data_utils.io.addresses import without_passwords
 from precnet_keras.data_utils.io.atomic import scratch_folder
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import frame_bar, note
@@ -180,7 +181,7 @@ def open_footage(
 def name_of(data: Data) -> str:
     """What messages call this data."""
     if _is_path(data):
-        return str(data)
+        return without_passwords(str(data))
     if isinstance(data, LiveSource):
         return data.name
     opened = _open_set(data)
@@ -278,7 +279,7 @@ def _find(
             return find_sources([path], options)
         frames = FrameSet(stored)
         if remote.is_remote(data):
-            frames.name = data
+            frames.name = name_of(data)
     elif (opened := _open_set(data)) is not None:
         frames = opened.in_channels(opened.format.channels)
     else:

@@ -7,12 +7,12 @@ STREAMED = frozenset({".cgi", ".flv", ".h264", ".h265", ".hevc", ".m3u8", ".mjpe
 """The suffixes of addresses on the web that may be streams."""
 
 _STORES = ("az", "file", "gs", "hdfs", "s3")
-# A path makes one slash of the two. A password may hold a space, and a sentence may go on after the address.
+_TO_ITS_END = r"""\S*?(?=['")]?[.,:;]?(?!\S))"""  # which leaves out the punctuation of the sentence
+# `Path` makes one slash of the two, and a password may hold a space.
 _ADDRESS = re.compile(
-    r"""\b(?P<start>(?P<scheme>[a-z][a-z\d+]+):[/\\]+)(?P<rest>(?:[^\s/:@]*:[^/@]*@)?\S*?)(?=['")]?[.,:;]?(?!\S))""",
-    re.IGNORECASE,
+    rf"(?i)\b(?P<start>(?P<scheme>[a-z][a-z\d+]+):[/\\]+)(?P<rest>(?:[^\s/:@]*:[^/@]*@)?{_TO_ITS_END})"
 )
-_BARE_LOGIN = re.compile(r"""(?<![^\s'"=])[a-z][\w.-]*:[^\s/\\]+@(?=\w)(\S*?)(?=['")]?[.,:;]?(?!\S))""", re.I)
+_BARE_LOGIN = re.compile(rf"""(?i)(?<![^\s'"=])[a-z][\w.-]*:[^\s/\\]+@(?=\w)({_TO_ITS_END})""")
 
 
 def public_name(address: str) -> str:
@@ -41,6 +41,7 @@ def _shown(address: re.Match[str]) -> str:
     scheme, rest = address["scheme"].lower(), address["rest"]
     if scheme in _STORES:
         return address["start"] + rest.rpartition("@")[2].partition("?")[0]
+    rest = re.sub(r"^[^/?#]*@", "", rest)
     is_file = re.fullmatch(r"[\w.:-]+(/[\w.~%+-]+)+\.\w+", rest) and scheme in ("http", "https")
     plain = is_file and PurePosixPath(rest).suffix.lower() not in STREAMED
     return address["start"] + (rest if plain else _host(rest))

@@ -14,6 +14,7 @@ from precnet_keras.catalog import pretrained
 from precnet_keras.catalog.presets import PRESETS, Preset, preset_named
 from precnet_keras.checkpoints import load_model
 from precnet_keras.data_utils.io import remote
+from precnet_keras.data_utils.io.addresses import without_passwords
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.loading import Data, own_size
 from precnet_keras.data_utils.store.frame_set import FrameSet
@@ -106,7 +107,7 @@ class Request:
     def title(self, recipe: Recipe) -> str:
         """The architecture and the recipe, for people."""
         name = self.model.name if self.model else self.start or recipe.preset
-        source = f" from {self.init}" if self.init else ""
+        source = f" from {without_passwords(self.init)}" if self.init else ""
         changed = f" (changed: {', '.join(self.recipe_changes)})" if self.recipe_changes else ""
         return f"preset {name}{source}, recipe {recipe.name}{changed}"
 

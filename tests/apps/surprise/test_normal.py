@@ -4,6 +4,8 @@ import json
 import numpy as np
 import pytest
 import skimage.data
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import ndimage
 
 import precnet_keras as pk
@@ -128,6 +130,14 @@ def test_a_lost_view_is_one_event_for_as_long_as_it_lasts(model, yard, yard_norm
     [event] = pk.surprise(frames, out, model, normal=yard_normal, threshold=50)
     assert (event.frame, event.last_frame) == (14, 25)
     assert (event.left, event.top, event.right, event.bottom) == (0, 0, 1, 1)
+
+
+@settings(max_examples=8)
+@given(st.tuples(*[st.floats(0.3, 0.9)] * 3), st.floats(-0.4, 0))
+def test_no_colour_or_slope_of_the_light_changes_a_score(model, yard, yard_normal, colour, slope):
+    monitor, frames = pk.Monitor(model, yard_normal), yard[60:72] / 255
+    light = np.multiply.outer(1 + slope * np.linspace(0, 1, 64), colour)
+    assert scores(monitor, light * frames) == pytest.approx(scores(monitor, frames), abs=0.15)
 
 
 def test_a_view_that_normal_footage_loses_too_is_no_event(model, yard):

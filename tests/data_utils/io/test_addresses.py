@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from precnet_keras.data_utils import InputError
+from precnet_keras.data_utils import InputError, open_data
+from precnet_keras.data_utils.io import remote
 from precnet_keras.data_utils.prepare import prepare
 
 CAMERA = "rtsp://127.0.0.1:1/user=admin_password=s3cret"
@@ -31,6 +32,10 @@ def test_no_argument_repeats_a_password(precnet, out, address):
     ):
         outcome = precnet(*words)
         assert outcome.status and "127.0.0.1:1" in outcome.err and "s3cret" not in outcome.err, words
+
+
+def test_what_follows_an_at_sign_in_a_query_is_not_taken_for_the_host(precnet):
+    assert "s3cret" not in precnet("http://127.0.0.1:1?password=a@s3cret").err
 
 
 @pytest.mark.parametrize("command", ["prepare", "train"])
@@ -62,3 +67,10 @@ def test_python_gets_no_password_either(tmp_path_factory, form, password):
 )
 def test_the_address_of_a_file_stays_whole(message):
     assert str(InputError(message)) == message
+
+
+def test_a_downloaded_set_is_named_without_its_password(data, monkeypatch):
+    """Reports take their titles from this name."""
+    monkeypatch.setattr(remote, "localise", lambda *_: data)
+    with open_data("https://me:s3cret@127.0.0.1:1/sets/X_train.hkl") as frames:
+        assert frames.name == "https://127.0.0.1:1/sets/X_train.hkl"
