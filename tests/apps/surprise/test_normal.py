@@ -120,7 +120,7 @@ def yard():
 
 @pytest.fixture(scope="module")
 def yard_normal(model, yard):
-    return pk.Normal.learn(yard[:60], model)
+    return pk.Normal.learn(yard[:60], model, size=(64, 64))
 
 
 @pytest.mark.parametrize("name", LOST)
