@@ -13,6 +13,7 @@ import numpy as np
 
 from precnet_keras.data_utils import normalization
 from precnet_keras.data_utils.io import remote
+from precnet_keras.data_utils.io.addresses import without_passwords
 from precnet_keras.data_utils.io.atomic import scratch_folder
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import frame_bar, note
@@ -27,7 +28,7 @@ from precnet_keras.data_utils.preprocessing import (
 )
 from precnet_keras.data_utils.rain import converted
 from precnet_keras.data_utils.readers.finding import Found, find_sources
-from precnet_keras.data_utils.readers.live import LiveSource, is_live, public_name
+from precnet_keras.data_utils.readers.live import LiveSource, require_recording
 from precnet_keras.data_utils.readers.options import ArrayOptions
 from precnet_keras.data_utils.readers.source import Source, newest, widest_scaling
 from precnet_keras.data_utils.readers.stored import recordings_of
@@ -180,7 +181,7 @@ def open_footage(
 def name_of(data: Data) -> str:
     """What messages call this data."""
     if _is_path(data):
-        return str(data)
+        return without_passwords(str(data))
     if isinstance(data, LiveSource):
         return data.name
     opened = _open_set(data)
@@ -270,8 +271,7 @@ def _find(
     """A set that is ours to close, or else recordings that have yet to be preprocessed."""
     if isinstance(data, LiveSource):
         return Found([data.recording()])
-    if is_live(data) and not str(data).startswith("http"):
-        raise InputError(f"{public_name(str(data))} is live, but this needs a recording. Record it first.")
+    require_recording(data)
     if _is_path(data):
         path = Path(remote.localise(data, prefer))
         stored = _stored(path, prefer)
@@ -279,7 +279,7 @@ def _find(
             return find_sources([path], options)
         frames = FrameSet(stored)
         if remote.is_remote(data):
-            frames.name = data
+            frames.name = name_of(data)
     elif (opened := _open_set(data)) is not None:
         frames = opened.in_channels(opened.format.channels)
     else:
