@@ -37,8 +37,8 @@ from fixed_cameras import ANOMALIES, Camera
 from scipy import ndimage
 
 import precnet_keras as pk
-from precnet_keras.apps.surprise.normal import HOLD
-from precnet_keras.apps.surprise.watching import whole_video
+from precnet_keras.anomalies.normal import HOLD
+from precnet_keras.anomalies.watching import whole_video
 from precnet_keras.data_utils.transforms import resize
 
 CAMERAS = (10, 11)  # Cameras 0 and 1 were used to choose the method.

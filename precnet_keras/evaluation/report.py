@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from precnet_keras.apps import writers
-from precnet_keras.apps.outputs import new_outputs
 from precnet_keras.metrics import Metric
 from precnet_keras.visualization.panels import printable
+from precnet_keras.writers import formats
+from precnet_keras.writers.outputs import new_outputs
 
 Rows = dict[str, dict[str, Any]]
 """Scores by the name of a predictor, and then of a metric."""
@@ -96,7 +96,7 @@ class Report(ABC):
         paths = [Path(folder, name) for name in images]
         with new_outputs(paths, overwrite=overwrite) as drafts:
             for image, draft in zip(images.values(), drafts, strict=True):
-                writers.save_png(image, draft)
+                formats.save_png(image, draft)
         return paths
 
     def to_markdown(self) -> str:

@@ -22,9 +22,9 @@ def store(folder, *recordings, fps=10.0, source_fps=None, **options):
 
 
 def write_movie(path, images, fps):
-    from precnet_keras.apps import writers
+    from precnet_keras.writers import formats
 
-    return writers.write(images, {path: np.asarray}, lambda: fps)
+    return formats.write(images, {path: np.asarray}, lambda: fps)
 
 
 def repeat_last(seen, steps):

@@ -4,7 +4,7 @@ import argparse
 import itertools
 from pathlib import Path
 
-from precnet_keras.cli import apps, options
+from precnet_keras.cli import footage, options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     names = itertools.chain(["precnet-demo"], (f"precnet-demo-{n}" for n in itertools.count(2)))
     out = args.out or next(path for path in map(Path, names) if not path.exists())
-    apps.start([out])
-    from precnet_keras.apps.demo import demo
+    footage.start([out])
+    from precnet_keras.demo import demo
 
     print(demo(out, args.seed))
     print(f"\nWrote {out / 'demo.gif'}. For footage of your own: precnet predict VIDEO --out prediction.gif")

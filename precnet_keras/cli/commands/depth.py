@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from precnet_keras.catalog.pretrained import DEPTH
-from precnet_keras.cli import apps, options
+from precnet_keras.cli import footage, options
 from precnet_keras.data_utils.wording import counted
 
 
@@ -35,18 +35,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="of colours (default: 2 80)",
     )
     add_camera_arguments(add)
-    apps.add_arguments(parser, DEPTH, live=True)
+    footage.add_arguments(parser, DEPTH, live=True)
 
 
 def run(args: argparse.Namespace) -> None:
-    apps.start(args.out, args.source)
-    from precnet_keras.apps.depth import caveat, write_depth
+    footage.start(args.out, args.source)
     from precnet_keras.checkpoints import load_model
     from precnet_keras.depth import DepthStream
+    from precnet_keras.writers.depth import caveat, write_depth
 
     stream = DepthStream(
         load_model(args.model), name=args.model, fov=args.fov, camera_height=args.camera_height
     )
-    given = apps.given(args, "frames", "span")
+    given = footage.given(args, "frames", "span")
     count = write_depth(stream.model, args.source, args.out, overwrite=False, **given)
     print(f"Wrote {' and '.join(map(str, args.out))}: {counted(count, 'frame')}. {caveat(stream)}")

@@ -11,7 +11,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from precnet_keras.cli import apps, options, reports
+from precnet_keras.cli import footage, options, reports
 from precnet_keras.data_utils.io.atomic import staged
 from precnet_keras.data_utils.io.errors import InputError
 
@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--window is for the FSS of --thresholds.")
     args.thresholds = args.thresholds and [level for levels in args.thresholds for level in levels]
     figures = ["multi-frame", "horizon"] if args.protocol == "multi-frame" else [args.protocol]
-    apps.start(filter(None, [*reports.figure_paths(args, figures), args.per_clip]), args.data)
+    footage.start(filter(None, [*reports.figure_paths(args, figures), args.per_clip]), args.data)
     from precnet_keras.evaluation import evaluate
     from precnet_keras.evaluation.depth import evaluate_depth
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from precnet_keras.cli import apps, options
+from precnet_keras.cli import footage, options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,9 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    apps.start([args.out])
-    from precnet_keras.apps.exporting import export
+    footage.start([args.out])
     from precnet_keras.checkpoints import load_model
+    from precnet_keras.exporting.step import export
 
     export(load_model(args.model), args.out, args.size, channels=args.channels, overwrite=False)
     print(f"Wrote {args.out}.")

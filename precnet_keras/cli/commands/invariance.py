@@ -9,7 +9,7 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from precnet_keras.cli import apps, options, reports
+from precnet_keras.cli import footage, options, reports
 from precnet_keras.data_utils.io.errors import InputError
 
 _SCALES = ("illumination", "shadows")
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
     if args.data and (spare := options.given(args, _RENDERING)):
         raise InputError(f"--{next(iter(spare))} is for rendering worlds, but --data gives stored ones.")
     scales = [args.scale] if args.scale else _SCALES
-    apps.start(reports.figure_paths(args, ["errors", "drift", *scales]))
+    footage.start(reports.figure_paths(args, ["errors", "drift", *scales]))
     from precnet_keras.data_utils import sinav
     from precnet_keras.evaluation.depth.invariance import WORLDS, measure_invariance
 

@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 
 from precnet_keras.catalog.pretrained import DEFAULT
-from precnet_keras.cli import apps, options
+from precnet_keras.cli import footage, options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,12 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="bring raw footage to --size, or else the model's, this way",
     )
     add("--play-fps", type=options.positive, metavar="N", help="a movie's rate (default: the footage's)")
-    apps.add_arguments(parser, DEFAULT, live=True)
+    footage.add_arguments(parser, DEFAULT, live=True)
 
 
 def run(args: argparse.Namespace) -> None:
-    apps.start([args.out], args.source)
-    from precnet_keras.apps.predict import write_predictions
+    footage.start([args.out], args.source)
+    from precnet_keras.writers.predict import write_predictions
 
-    given = apps.given(args, "steps", "start", "frames", "play_fps", "show", "fit")
+    given = footage.given(args, "steps", "start", "frames", "play_fps", "show", "fit")
     print(write_predictions(args.model, args.source, args.out, overwrite=False, **given))

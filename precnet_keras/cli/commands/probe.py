@@ -8,7 +8,7 @@ import argparse
 from pathlib import Path
 
 from precnet_keras.catalog.pretrained import DEFAULT
-from precnet_keras.cli import apps, options
+from precnet_keras.cli import footage, options
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.wording import counted
 
@@ -29,16 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--channels", nargs="+", type=options.whole, metavar="N", help="keep only these channels")
     add("--silence", nargs="+", default=[], metavar="UNIT", help="hold these at zero")
     add("--clamp", nargs="+", default=[], type=_clamp, metavar="UNIT=X", help="hold these at a value")
-    apps.add_arguments(parser, DEFAULT, nargs="?")
+    footage.add_arguments(parser, DEFAULT, nargs="?")
 
 
 def run(args: argparse.Namespace) -> None:
     if (args.source is None) != (args.out is None):
         raise InputError("To record, give both SOURCE and --out. To list the units, give neither.")
-    apps.start([args.out] if args.out else [], args.source)
-    from precnet_keras.apps.probe import write_units
+    footage.start([args.out] if args.out else [], args.source)
     from precnet_keras.checkpoints import load_model
     from precnet_keras.inference.probing import list_units, probe_stream
+    from precnet_keras.writers.probe import write_units
 
     model = load_model(args.model)
     if args.source is None:
@@ -49,5 +49,5 @@ def run(args: argparse.Namespace) -> None:
         return
     clamp = dict.fromkeys(args.silence, 0.0) | dict(args.clamp)
     stream = probe_stream(model, args.units, args.reduce, args.channels, clamp)
-    frames = write_units(model, stream, args.source, args.out, **apps.given(args))
+    frames = write_units(model, stream, args.source, args.out, **footage.given(args))
     print(f"Wrote {args.out}: {counted(len(stream.units), 'unit')} over {counted(frames, 'frame')}.")

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from precnet_keras.catalog.pretrained import DEFAULT
-from precnet_keras.cli import apps, options
+from precnet_keras.cli import footage, options
 from precnet_keras.data_utils.io.progress import note
 from precnet_keras.data_utils.wording import counted
 
@@ -31,16 +31,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an event's lowest score (default: 4.5, without --normal)",
     )
     add("--video", action="store_true", help="also write heatmap.mp4")
-    apps.add_arguments(parser, DEFAULT, live=True)
+    footage.add_arguments(parser, DEFAULT, live=True)
 
 
 def run(args: argparse.Namespace) -> None:
-    apps.start([args.out], args.source)
-    from precnet_keras.apps.surprise.detect import surprise
+    footage.start([args.out], args.source)
+    from precnet_keras.anomalies.detect import surprise
     from precnet_keras.data_utils.readers.live import is_live
     from precnet_keras.visualization.panels import printable
 
-    given = apps.given(args, "normal", "labels", "false_alarms", "threshold", "video")
+    given = footage.given(args, "normal", "labels", "false_alarms", "threshold", "video")
     live = is_live(args.source)
     on_event = partial(print, flush=True) if live else None
     found = surprise(args.source, args.out, args.model, on_event=on_event, overwrite=False, **given)

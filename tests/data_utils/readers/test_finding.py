@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from precnet_keras.apps import writers
 from precnet_keras.data_utils import InputError, write_set
 from precnet_keras.data_utils.types import OUTPUT_MARKER
+from precnet_keras.writers import formats
 from tests.support.footage import (
     AWKWARD,
     SAMPLES,
@@ -78,7 +78,7 @@ def test_a_folder_of_unclear_arrays_asks_and_one_array_a_frame_is_one_recording(
 @pytest.mark.parametrize("name", ["a.gif", "a.mp4", "a.npy", "a.tif", "a.png"])
 def test_our_own_files_are_passed_over_in_a_folder_but_read_when_named(tmp_path, name):
     frames = noise(1 if name == "a.png" else 40, 32, 48, 3)
-    writers.write(frames, {tmp_path / name: np.asarray})
+    formats.write(frames, {tmp_path / name: np.asarray})
     with pytest.raises(InputError, match=f"own output: {name}"):
         recordings(tmp_path)
     write_video(tmp_path / "film.mkv", numbered(3))
@@ -96,7 +96,7 @@ def test_our_own_folders_are_passed_over_but_read_when_named(tmp_path):
     maps.mkdir()
     (maps / OUTPUT_MARKER).touch()
     for number, frame in enumerate(numbered(2)):
-        writers.write([frame], {maps / f"{number}.png": np.asarray})
+        formats.write([frame], {maps / f"{number}.png": np.asarray})
     found, told = recordings(tmp_path)
     assert list(found) == ["film.mkv"]
     assert all(words in told for words in ("runs: run", "maps", "sets/X_train.hkl", "contact_sheet_0.jpg"))

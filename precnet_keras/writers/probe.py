@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from precnet_keras.apps import writers
-from precnet_keras.apps.outputs import new_outputs
 from precnet_keras.data_utils.loading import Data
 from precnet_keras.inference.stream import UnitStream, allocate
 from precnet_keras.inference.video import Video
 from precnet_keras.models.predictive import PredictiveModel
+from precnet_keras.writers import formats
+from precnet_keras.writers.outputs import new_outputs
 
 
 def write_units(model: PredictiveModel, stream: UnitStream, source: Data, out: Path, **reading: Any) -> int:
@@ -28,5 +28,5 @@ def write_units(model: PredictiveModel, stream: UnitStream, source: Data, out: P
                 arrays[name][t] = value
         axes = ["frame", "row", "column", "channel"] if value.ndim == 3 else ["frame", "channel"]
         numbers, seconds = zip(*stamps, strict=True)
-        writers.save_npz(arrays | {"frame": numbers, "seconds": seconds, "axes": axes}, draft)
+        formats.save_npz(arrays | {"frame": numbers, "seconds": seconds, "axes": axes}, draft)
     return len(stamps)

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from precnet_keras.apps import writers
-from precnet_keras.apps.surprise.events import Change, Event, ScoredFrame
+from precnet_keras.anomalies.events import Change, Event, ScoredFrame
 from precnet_keras.visualization.colours import frame_image
 from precnet_keras.visualization.panels import ACCENT, inert
 from precnet_keras.visualization.plots import Peak, timeline
+from precnet_keras.writers import formats
 
 _PEAKS = 6  # events that the timeline has pictures of
 _MOST_POINTS = 4000
@@ -97,7 +97,7 @@ class Report(ExitStack):
     def add_event(self, change: Change) -> None:
         event, thumbnail = change.event, _thumbnail(change)
         (self._folder / event.thumbnail).parent.mkdir(exist_ok=True)
-        writers.save_png(thumbnail, self._folder / event.thumbnail)
+        formats.save_png(thumbnail, self._folder / event.thumbnail)
         if self._lines:
             self._lines.write(json_line(change) + "\n")
         if change.state == "end":
@@ -114,4 +114,4 @@ class Report(ExitStack):
         peaks = sorted((peak for *_, peak in self._peaks), key=lambda peak: peak.at)
         axis = "Seconds" if self._timed else "Frame"
         picture = timeline(np.array(self._points), peaks, summary["threshold"], axis, title, self._starts)
-        writers.save_png(picture, self._folder / "timeline.png")
+        formats.save_png(picture, self._folder / "timeline.png")

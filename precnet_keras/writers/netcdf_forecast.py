@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from precnet_keras import __version__
-from precnet_keras.apps import coordinates
 from precnet_keras.data_utils.rain import DBZ, rain_units
 from precnet_keras.data_utils.readers.source import Georeference, Source
 from precnet_keras.data_utils.readers.variables import require_extra
 from precnet_keras.data_utils.types import EPOCH, SOFTWARE, FrameFormat
+from precnet_keras.writers import coordinates
 
 _DIMS = {"T": "time", "H": "y", "W": "x", "C": "channel"}
 _ABOUT = {"Conventions": "CF-1.9", "title": "Forecast", "history": f"precnet {__version__} predict"}

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from precnet_keras.apps.surprise.patches import CELL, FINE, grey_of, grid_of, in_cells
-from precnet_keras.apps.surprise.watching import Shown, as_floats, show
+from precnet_keras.anomalies.patches import CELL, FINE, grey_of, grid_of, in_cells
+from precnet_keras.anomalies.watching import Shown, as_floats, show
 from precnet_keras.data_utils.transforms import resize
 from precnet_keras.inference.stream import UnitStream
 

@@ -3,10 +3,10 @@ import signal
 import av
 import numpy as np
 
-from precnet_keras.apps import writers
-from precnet_keras.apps.depth import write_depth
-from precnet_keras.apps.predict import write_predictions
 from precnet_keras.backend import policy
+from precnet_keras.writers import formats
+from precnet_keras.writers.depth import write_depth
+from precnet_keras.writers.predict import write_predictions
 from tests.support.scoring import noise
 from tests.support.streams import piped_in, serving, transport_stream
 
@@ -23,7 +23,7 @@ def test_predictions_from_a_pipe_are_those_from_a_file_of_the_same_bytes(model, 
 
 
 def test_depth_maps_appear_as_they_come_and_ctrl_c_completes_the_movie(standard, tmp_path, monkeypatch):
-    save, visible = writers.save_png, []
+    save, visible = formats.save_png, []
 
     def save_and_look(image, path):
         save(image, path)
@@ -31,7 +31,7 @@ def test_depth_maps_appear_as_they_come_and_ctrl_c_completes_the_movie(standard,
         if len(visible) == 3:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(writers, "save_png", save_and_look)
+    monkeypatch.setattr(formats, "save_png", save_and_look)
     with serving(transport_stream(noise(60, (16, 24)))) as (host, _):
         assert write_depth(standard, f"tcp://{host}", [tmp_path / "maps", tmp_path / "depth.mp4"]) == 3
     assert visible == [1, 2, 3]

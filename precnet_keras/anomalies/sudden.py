@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from precnet_keras.apps.surprise.patches import in_cells
-from precnet_keras.apps.surprise.watching import Shown
+from precnet_keras.anomalies.patches import in_cells
+from precnet_keras.anomalies.watching import Shown
 
 THRESHOLD = 4.5
 """A frame that scores this much is an event."""

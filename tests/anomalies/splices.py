@@ -1,4 +1,4 @@
-"""Splice seeded events into real clips, and count what `surprise` finds: python -m tests.apps.splices"""
+"""Splice seeded events into real clips, and count what `surprise` finds: python -m tests.anomalies.splices"""
 
 import sys
 import tempfile

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from precnet_keras.apps import writers
-from precnet_keras.apps.outputs import new_outputs
 from precnet_keras.catalog.pretrained import DEFAULT, DEPTH
 from precnet_keras.checkpoints import load_model
 from precnet_keras.data_utils import sinav
@@ -18,6 +16,8 @@ from precnet_keras.inference.video import Video
 from precnet_keras.visualization.colours import depth_image
 from precnet_keras.visualization.layouts import comparison
 from precnet_keras.visualization.panels import Panel, compose, with_scale
+from precnet_keras.writers import formats
+from precnet_keras.writers.outputs import new_outputs
 
 _CLIPS, _START, _FORECAST = 3, 3, 5
 _DRIVE = sinav.Settings(size=(128, 416), frames=_CLIPS * 11, speed=(5, 10), pan=10)
@@ -48,5 +48,5 @@ def demo(out: Path, seed: int = 0) -> FrameReport:
 
     with new_outputs([out]) as [folder]:
         folder.mkdir()
-        writers.write(pictures(), {folder / "demo.gif": np.asarray}, lambda: _DRIVE.fps)
+        formats.write(pictures(), {folder / "demo.gif": np.asarray}, lambda: _DRIVE.fps)
         return evaluate({DEFAULT: model}, frames.reshape(_CLIPS, -1, *frames.shape[1:]))

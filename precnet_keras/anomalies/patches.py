@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from precnet_keras.apps.surprise.watching import Shown
+from precnet_keras.anomalies.watching import Shown
 from precnet_keras.inference.stream import Units
 from precnet_keras.layers.cell import Cell
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 import precnet_keras as pk
 from precnet_keras.inference.stream import UnitStream
-from tests.apps import splices
+from tests.anomalies import splices
 from tests.support.footage import assert_refused, write_video
 from tests.support.scoring import RGB, SIZE, noise, write_movie
 from tests.support.streams import piped_in, serving, transport_stream

@@ -3,9 +3,9 @@ import pytest
 import tifffile
 from PIL import Image
 
-from precnet_keras.apps import writers
-from precnet_keras.apps.outputs import new_outputs
 from precnet_keras.data_utils import InputError, read_footage
+from precnet_keras.writers import formats
+from precnet_keras.writers.outputs import new_outputs
 from tests.support.footage import assert_refused, write_video
 from tests.support.scoring import RGB, noise, store
 
@@ -21,7 +21,7 @@ FOREIGN = {
 def write(path, seed, meanwhile=lambda: None, **options):
     with new_outputs([path], **options) as [draft]:
         view = np.asarray if path.suffix else lambda image: ("frame", image)
-        writers.write(noise(1, seed=seed), {draft: view})
+        formats.write(noise(1, seed=seed), {draft: view})
         meanwhile()
     return (path if path.suffix else path / "frame.png").read_bytes()
 
@@ -112,5 +112,5 @@ def test_outputs_inside_a_source_folder_are_not_read_back_as_footage(tmp_path):
     write_video(tmp_path / "clip.mkv", noise(3))
     for name in (*FOREIGN, "maps"):
         write(tmp_path / name, 0)
-    writers.save_npz({"units": noise(3)}, tmp_path / "a.npz")
+    formats.save_npz({"units": noise(3)}, tmp_path / "a.npz")
     assert [len(list(clip.frames)) for clip in read_footage(tmp_path)[1]] == [3]

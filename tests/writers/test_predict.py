@@ -210,7 +210,7 @@ class Doubtful:
 
 
 def test_uncertainty_is_drawn_and_large_panels_are_shrunk(motion, tmp_path, monkeypatch):
-    monkeypatch.setattr("precnet_keras.apps.predict.FullSizeStream", Doubtful)
+    monkeypatch.setattr("precnet_keras.writers.predict.FullSizeStream", Doubtful)
     source = write_images(tmp_path / "wide", np.zeros((2, 90, 1600, 3), np.uint8))
     write_predictions(motion, source, tmp_path / "a.npy", 0, show="uncertainty")
     np.testing.assert_allclose(

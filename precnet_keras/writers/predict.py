@@ -10,10 +10,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from precnet_keras.apps import writers
-from precnet_keras.apps.netcdf_forecast import write_netcdf
-from precnet_keras.apps.outputs import FOLDER, kind_of, new_outputs
-from precnet_keras.apps.views import PANELS, Views
 from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
@@ -27,6 +23,10 @@ from precnet_keras.inference.video import Model, PredictedFrame, Video, as_model
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.visualization.layouts import STRIP_SIDE
 from precnet_keras.visualization.panels import printable
+from precnet_keras.writers import formats
+from precnet_keras.writers.netcdf_forecast import write_netcdf
+from precnet_keras.writers.outputs import FOLDER, kind_of, new_outputs
+from precnet_keras.writers.views import PANELS, Views
 
 _SIDES = {".gif": (640, 400), ".mp4": (None, 640), FOLDER: (None, 1280)}
 """The longest side of a frame that is shown alone, and of one beside others. None is no limit."""
@@ -99,9 +99,9 @@ def write_predictions(
         )
     if kind == ".nc" and require_extra("netcdf", path) and not steps:
         raise InputError(f"{path} holds only the forecast, so it needs 1 step or more.")
-    kinds = [*writers.MOVIES, ".png", *writers.ARRAYS, ".nc", FOLDER]
+    kinds = [*formats.MOVIES, ".png", *formats.ARRAYS, ".nc", FOLDER]
     with new_outputs([path], kinds, source, overwrite) as [draft], live.opened(source) as source:
-        video = _open(as_model(model), source, kind in writers.MOVIES, reading)
+        video = _open(as_model(model), source, kind in formats.MOVIES, reading)
         known = video.model.network.cell.units()
         if "uncertainty" in panels and "uncertainty" not in known:
             raise InputError(f"{video.model.name} has no uncertainty to show. {DEFAULT} has.")
@@ -119,23 +119,23 @@ def write_predictions(
         def view(each: PredictedFrame) -> Any:
             number = counts.total()
             counts[each.ahead > 0] += 1
-            if kind in writers.ARRAYS:
+            if kind in formats.ARRAYS:
                 return views.numbers(each, panels[0])
             picture = views.picture(each, _SIDES[kind][len(panels) > 1])
             return (f"{number:06}", picture) if kind == FOLDER else picture
 
         with closing(video.ahead(predictions)) as made:
-            writers.write(made, {draft: view}, lambda: play_fps or video.play_fps())
+            formats.write(made, {draft: view}, lambda: play_fps or video.play_fps())
         return Written(path, counts[False], counts[True])
 
 
 def _panels_for(kind: str, show: str | Sequence[str] | None) -> list[str]:
-    usual = PANELS[:3] if kind in (*writers.MOVIES, ".png") else ["predicted"]
+    usual = PANELS[:3] if kind in (*formats.MOVIES, ".png") else ["predicted"]
     panels = [show] if isinstance(show, str) else list(dict.fromkeys(show or usual))
     for name in panels:
         if name not in PANELS:
             raise InputError(f"There is no {name!r} to show. Choose from {', '.join(PANELS)}.")
-    if kind in (*writers.ARRAYS, ".nc") and panels not in (["predicted"], ["uncertainty"]):
+    if kind in (*formats.ARRAYS, ".nc") and panels not in (["predicted"], ["uncertainty"]):
         raise InputError(f"A {kind} file can show one thing: predicted or uncertainty.")
     if not {"predicted", "uncertainty"} & set(panels):
         raise InputError("Show predicted or uncertainty too, since a forecast may have no actual frame.")
@@ -157,7 +157,7 @@ def _write_strip(predictions: Iterable[PredictedFrame], views: Views, columns: i
             last.popleft()
         last.append(views.shrunk(each, STRIP_SIDE))
         del each  # It is of full size.
-    writers.save_png(views.strip(last), path)
+    formats.save_png(views.strip(last), path)
     return len(last)
 
 

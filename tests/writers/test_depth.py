@@ -4,9 +4,9 @@ import pytest
 import tifffile
 from PIL import Image
 
-from precnet_keras.apps.depth import write_depth
 from precnet_keras.data_utils import FrameFormat, InputError
 from precnet_keras.depth import estimate_depth
+from precnet_keras.writers.depth import write_depth
 from tests.support.depth import shaded
 from tests.support.footage import write_images, write_video
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from precnet_keras.apps.surprise.events import ScoredFrame
-from precnet_keras.apps.surprise.labels import accuracy, read_labels
-from precnet_keras.apps.surprise.report import Report
+from precnet_keras.anomalies.events import ScoredFrame
+from precnet_keras.anomalies.labels import accuracy, read_labels
+from precnet_keras.anomalies.report import Report
 from precnet_keras.data_utils import InputError
 
 NAMES = ["04.mp4", "día/b.MP4", "quiet.mp4"]

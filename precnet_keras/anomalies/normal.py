@@ -14,10 +14,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from precnet_keras.apps import writers
-from precnet_keras.apps.outputs import new_outputs
-from precnet_keras.apps.surprise.exemplars import Exemplars, Trail
-from precnet_keras.apps.surprise.patches import (
+from precnet_keras.anomalies.exemplars import Exemplars, Trail
+from precnet_keras.anomalies.patches import (
     FINE,
     IMPORTANCE,
     Describer,
@@ -29,8 +27,8 @@ from precnet_keras.apps.surprise.patches import (
     sharp_size,
     units_to_describe,
 )
-from precnet_keras.apps.surprise.view import View
-from precnet_keras.apps.surprise.watching import SETTLING, Shown, frame_size, whole_size, whole_video
+from precnet_keras.anomalies.view import View
+from precnet_keras.anomalies.watching import SETTLING, Shown, frame_size, whole_size, whole_video
 from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.data_utils.io.addresses import public_name
 from precnet_keras.data_utils.io.errors import InputError
@@ -44,6 +42,8 @@ from precnet_keras.data_utils.wording import counted
 from precnet_keras.inference.stream import UnitStream
 from precnet_keras.inference.video import Model, Video, as_model
 from precnet_keras.models.predictive import PredictiveModel
+from precnet_keras.writers import formats
+from precnet_keras.writers.outputs import new_outputs
 
 VERSION = 3
 """Of the saved file. It covers the layout, and the meaning of the features.
@@ -186,7 +186,7 @@ class Normal:
         for aspect, each in self.exemplars.items():
             arrays |= {f"{aspect}_points": each.points, f"{aspect}_weights": each.weights}
         with new_outputs([Path(path)], [".npz"], overwrite=True) as [draft]:
-            writers.save_npz(arrays, draft)
+            formats.save_npz(arrays, draft)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Normal":

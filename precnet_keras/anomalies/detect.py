@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from precnet_keras.apps import writers
-from precnet_keras.apps.outputs import new_outputs
-from precnet_keras.apps.surprise import sudden
-from precnet_keras.apps.surprise.events import Change, Event, EventFinder, ScoredFrame
-from precnet_keras.apps.surprise.labels import Accuracy, Grader, read_labels
-from precnet_keras.apps.surprise.monitor import Monitor, Observation
-from precnet_keras.apps.surprise.normal import (
+from precnet_keras.anomalies import sudden
+from precnet_keras.anomalies.events import Change, Event, EventFinder, ScoredFrame
+from precnet_keras.anomalies.labels import Accuracy, Grader, read_labels
+from precnet_keras.anomalies.monitor import Monitor, Observation
+from precnet_keras.anomalies.normal import (
     FALSE_ALARMS,
     FRAMES_FOR_PLACES,
     HOLD,
@@ -21,8 +19,8 @@ from precnet_keras.apps.surprise.normal import (
     as_normal,
     require_rate,
 )
-from precnet_keras.apps.surprise.report import Report, json_line
-from precnet_keras.apps.surprise.watching import WARM_UP, Shown, recording_names, whole_video
+from precnet_keras.anomalies.report import Report, json_line
+from precnet_keras.anomalies.watching import WARM_UP, Shown, recording_names, whole_video
 from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import frame_bar, note
@@ -34,6 +32,8 @@ from precnet_keras.inference.video import Model, Video, as_model
 from precnet_keras.visualization.colours import frame_image, heat_image
 from precnet_keras.visualization.layouts import comparison
 from precnet_keras.visualization.panels import Panel, compose
+from precnet_keras.writers import formats
+from precnet_keras.writers.outputs import new_outputs
 
 
 class Findings(list[Event]):
@@ -119,7 +119,7 @@ def surprise(
                     on_event,
                 )
                 heat_map = {folder / "heatmap.mp4": run.heat_map} if video else {}
-                writers.write(run.scored(), heat_map, footage.play_fps)
+                formats.write(run.scored(), heat_map, footage.play_fps)
                 title = footage.name if len(footage.clips) > 1 else footage.clips[0].name
                 report.finish(run.findings.to_dict(), title)
     return run.findings

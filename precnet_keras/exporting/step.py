@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from keras import ops, tree
 
-from precnet_keras.apps.outputs import FOLDER, kind_of, new_outputs
 from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
@@ -20,6 +19,7 @@ from precnet_keras.data_utils.wording import counted
 from precnet_keras.layers.frames import to_network_frames, with_channels_of
 from precnet_keras.layers.rollout import Readout, Rollout
 from precnet_keras.models.predictive import PredictiveModel
+from precnet_keras.writers.outputs import FOLDER, kind_of, new_outputs
 
 _COPIES_OF_UNITS = 4  # An export's peak memory, in multiples of all the units of one step.
 
@@ -122,7 +122,7 @@ def _write_saved_model(step: Any, path: Path, frame_format: str) -> None:
 
 
 def _write_onnx(step: Any, path: Path, frame_format: str) -> None:
-    from precnet_keras.apps.onnx_graph import converted
+    from precnet_keras.exporting.onnx_graph import converted
 
     graph = converted(step)
     graph.metadata_props.add(key="frame_format", value=frame_format)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from precnet_keras.apps.surprise.patches import Importance, Patches
+from precnet_keras.anomalies.patches import Importance, Patches
 
 _MOST_EXEMPLARS, _MOST_VALUES = 16_384, 3_000_000
 _LEAST_SPREAD = 0.3  # so that features which never varied in normal footage do not magnify noise

@@ -18,9 +18,9 @@ import numpy as np
 import tifffile
 from PIL import Image, PngImagePlugin
 
-from precnet_keras.apps.outputs import FOLDER, kind_of
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.types import SOFTWARE
+from precnet_keras.writers.outputs import FOLDER, kind_of
 
 T = TypeVar("T")
 Add = Callable[[Any], object]

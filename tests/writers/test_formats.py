@@ -6,9 +6,9 @@ import pytest
 import tifffile
 from PIL import Image, ImageSequence
 
-from precnet_keras.apps import writers
-from precnet_keras.apps.outputs import new_outputs
 from precnet_keras.data_utils.types import SOFTWARE
+from precnet_keras.writers import formats
+from precnet_keras.writers.outputs import new_outputs
 from tests.support.scoring import noise, write_movie
 
 
@@ -55,7 +55,7 @@ def test_an_interrupted_movie_leaves_nothing(tmp_path, name):
 def test_stacks_keep_any_channel_count(tmp_path, channels):
     frames = noise(12, channels=channels) / -7
     for name, read in (("a.npy", np.load), ("a.tif", tifffile.imread)):
-        writers.write(frames, {tmp_path / name: np.asarray})
+        formats.write(frames, {tmp_path / name: np.asarray})
         np.testing.assert_array_equal(read(tmp_path / name).squeeze(), frames.squeeze())
 
 
@@ -74,9 +74,9 @@ def test_an_mp4_is_encoded_as_it_is_tagged_and_has_its_index_first(tmp_path):
 
 def test_every_kind_of_file_is_tagged_and_still_opens(tmp_path):
     images, tag = blocks(3), SOFTWARE.encode()
-    writers.write(images, {tmp_path / f"a.{kind}": np.asarray for kind in ("gif", "mp4", "npy", "tif")})
-    writers.save_png(images[0], tmp_path / "a.png")
-    writers.save_npz({"x": images}, tmp_path / "a.npz")
+    formats.write(images, {tmp_path / f"a.{kind}": np.asarray for kind in ("gif", "mp4", "npy", "tif")})
+    formats.save_png(images[0], tmp_path / "a.png")
+    formats.save_npz({"x": images}, tmp_path / "a.npz")
     with Image.open(tmp_path / "a.gif") as gif, Image.open(tmp_path / "a.png") as png:
         assert (gif.info["comment"], gif.info["loop"], png.info["Software"]) == (tag, 0, SOFTWARE)
     with av.open(str(tmp_path / "a.gif")) as gif, av.open(str(tmp_path / "a.mp4")) as mp4:

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from precnet_keras.apps import predict, views
 from precnet_keras.data_utils import FrameFormat, InputError
+from precnet_keras.writers import predict, views
 from tests.support.weather import REPORTED, START, dataset, knmi, odim, rain, write_geotiff, write_hdf5
 
 xarray, pyproj = pytest.importorskip("xarray"), pytest.importorskip("pyproj")

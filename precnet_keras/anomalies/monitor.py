@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from precnet_keras.apps.surprise import sudden
-from precnet_keras.apps.surprise.normal import FALSE_ALARMS, Normal, Unusual, as_normal
-from precnet_keras.apps.surprise.patches import units_to_describe
-from precnet_keras.apps.surprise.watching import SETTLING, WARM_UP, Shown, show, whole_size
+from precnet_keras.anomalies import sudden
+from precnet_keras.anomalies.normal import FALSE_ALARMS, Normal, Unusual, as_normal
+from precnet_keras.anomalies.patches import units_to_describe
+from precnet_keras.anomalies.watching import SETTLING, WARM_UP, Shown, show, whole_size
 from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.loading import Data

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from precnet_keras.apps import scene, writers
-from precnet_keras.apps.outputs import FOLDER, kind_of, new_outputs
 from precnet_keras.data_utils.depth_maps import to_stored
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import note
@@ -23,6 +21,8 @@ from precnet_keras.inference.video import Model, PredictedFrame, Video, as_model
 from precnet_keras.metrics import bilinear
 from precnet_keras.visualization.colours import DEPTH_RANGE, frame_image
 from precnet_keras.visualization.layouts import frame_with_depth
+from precnet_keras.writers import formats, scene
+from precnet_keras.writers.outputs import FOLDER, kind_of, new_outputs
 
 CAVEAT = "Metres hold only for the camera that the model was trained on."
 _GUESS = "Scale unknown: these metres are a guess."
@@ -83,7 +83,7 @@ def write_depth(
         origin = each.frame.origin
         return Path(origin).stem if origin else f"{each.frame.index:010}", to_stored(metres(each))
 
-    views: dict[str, Any] = dict.fromkeys(writers.MOVIES, picture) | dict.fromkeys(writers.ARRAYS, metres)
+    views: dict[str, Any] = dict.fromkeys(formats.MOVIES, picture) | dict.fromkeys(formats.ARRAYS, metres)
     views |= {".png": lambda each: to_stored(metres(each)), FOLDER: named_map}
     with new_outputs(paths, [*views, *scene.WRITERS], source, overwrite) as drafts, ExitStack() as files:
         name, model = str(model) if isinstance(model, str | os.PathLike) else None, as_model(model)
@@ -105,7 +105,7 @@ def write_depth(
         if stream.tracks:
             run = _tracked(run, stream, [files.enter_context(scene.WRITERS[kind_of(x)](x)) for x in scenes])
         outputs = {draft: views[kind_of(draft)] for draft in drafts if draft not in scenes}
-        return writers.write(files.enter_context(closing(video.ahead(run))), outputs, video.play_fps)
+        return formats.write(files.enter_context(closing(video.ahead(run))), outputs, video.play_fps)
 
 
 def _tracked(

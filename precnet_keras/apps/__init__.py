@@ -1,1 +1,0 @@
-"""Footage in, files out: what the commands do besides training and scoring."""

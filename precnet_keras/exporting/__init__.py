@@ -1,0 +1,1 @@
+"""A model as ONNX or as a SavedModel, for programs that have no Keras."""

@@ -1,0 +1,1 @@
+"""Footage in, files out: predictions, depth and units as movies, pictures and numbers."""
