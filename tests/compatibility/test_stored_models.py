@@ -20,7 +20,9 @@ def test_a_saved_motion_model_predicts_and_forecasts_the_same():
     """The clip glides and bounces, cuts to a noisy still, and glides again, so every threshold acts."""
     model = pk.load_model(SAMPLES / "models/precnet_motion_v1.keras")
     want = np.load(SAMPLES / "models/precnet_motion_v1.npz")
-    np.testing.assert_allclose(model(want["frames"]), want["prediction"], atol=2e-5)
+    np.testing.assert_allclose(
+        keras.ops.convert_to_numpy(model(want["frames"])), want["prediction"], atol=2e-5
+    )
     assert float(model.losses[0]) == pytest.approx(want["loss"], rel=1e-4)
     np.testing.assert_allclose(pk.forecast(model, want["frames"], 3), want["forecast"], atol=5e-5)
 
@@ -29,7 +31,7 @@ def test_a_saved_warp_model_predicts_and_forecasts_the_same():
     """On the same clip. This pins the constants of `layers/warping`, which no file holds."""
     model = pk.load_model(SAMPLES / "models/precnet_warp_v2.keras")
     frames = np.load(SAMPLES / "models/precnet_motion_v1.npz")["frames"]
-    got = np.asarray(model.network(frames, extrap_start_time=8))[:, [3, 5, 7, 10]]
+    got = keras.ops.convert_to_numpy(model.network(frames, extrap_start_time=8))[:, [3, 5, 7, 10]]
     np.testing.assert_allclose(got, np.load(SAMPLES / "models/precnet_warp_v2.npy"), atol=2e-4)
 
 

@@ -108,7 +108,7 @@ def test_grey_data_is_scored_as_grey_beside_models_of_either_kind(model, tmp_pat
     data = grey[None] if kind == "array" else write_images(tmp_path / "grey", grey[..., 0])
     last = [[0], [0], [1]]
     report = pk.evaluate([model, GREY, blend(last), blend(last, channels=1), repeat_last], data, seen=3)
-    want = np.array(model(grey.repeat(3, -1)[None]))[0, 3].mean(-1, keepdims=True)
+    want = keras.ops.convert_to_numpy(model(grey.repeat(3, -1)[None]))[0, 3].mean(-1, keepdims=True)
     assert report.format.channels == 1
     assert report.model.mse == pytest.approx(np.square(want - grey[3] / 255).mean(), rel=1e-4)
     assert [each.mse for each in report.models[2:]] == pytest.approx([report.copy_last.mse] * 3)

@@ -14,7 +14,7 @@ BY_FRAME = np.array([[9, 0, 1, 2], [9, 4, 0, 0.5]])
 
 def squared_errors(model):
     """Of each frame but the first, as (batch, time - 1)."""
-    return np.square(np.array(model(CLIPS)) - CLIPS / 255).mean((2, 3, 4))[:, 1:]
+    return np.square(ops.convert_to_numpy(model(CLIPS)) - CLIPS / 255).mean((2, 3, 4))[:, 1:]
 
 
 @pytest.mark.parametrize("given", [np.array([0, 3.0]), np.array([[2.0], [1]]), BY_FRAME])
@@ -36,7 +36,7 @@ def test_a_compiled_loss_and_the_error_mode_count_each_weight_once(given):
     frames, errors = smallest(loss="l2"), smallest(loss="l2", output_mode="error")
     frames.compile(loss="mse", run_eagerly=True)
     errors.compile(loss="mae", run_eagerly=True)
-    each = np.square(np.array(frames(CLIPS)) - CLIPS / 255).mean((2, 3, 4)) * given.reshape(2, -1)
+    each = np.square(ops.convert_to_numpy(frames(CLIPS)) - CLIPS / 255).mean((2, 3, 4)) * given.reshape(2, -1)
     assert frames.evaluate(CLIPS, sample_weight=given, verbose=0) == pytest.approx(
         each[:, 1:].mean() + each.mean(), rel=1e-5
     )
