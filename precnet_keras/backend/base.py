@@ -122,6 +122,10 @@ class Backend:
     def recover(self, model: keras.Model) -> None:
         """Leave a model whole after an error in one of its loops."""
 
+    def portable(self, config: Any) -> Any:
+        """A config in a form that every backend can read."""
+        return config
+
     def require_export(self) -> None:
         """Refuse, unless a step can be traced into a SavedModel."""
         raise InputError(

@@ -47,3 +47,11 @@ class Torch(Backend):
         with torch.no_grad():
             model.optimizer.apply([weight.value.grad for weight in weights], weights)
         return update_metrics(model, sum(losses), count, data, torch.cat(outputs))
+
+    def portable(self, config: Any) -> Any:
+        """Keras swaps its optimisers for PyTorch's own kinds, and would save them under those names."""
+        if not isinstance(config, dict):
+            return config
+        swapped = config.get("module", "").startswith("keras.") and ".torch." in config["module"]
+        public = {"module": "keras.optimizers", "registered_name": None} if swapped else {}
+        return {key: self.portable(value) for key, value in config.items()} | public

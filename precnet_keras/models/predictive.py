@@ -335,7 +335,7 @@ class PredictiveModel(keras.Model):
     def get_compile_config(self) -> dict[str, Any]:
         """What suited this machine is chosen afresh on the one that loads the file."""
         config = super().get_compile_config()
-        return config and config | {"jit_compile": self._jit_asked}
+        return config and BACKEND.portable(config) | {"jit_compile": self._jit_asked}
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(config))

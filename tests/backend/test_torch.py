@@ -1,5 +1,9 @@
 """What is particular to PyTorch. The tests of parity and of every cell run on it too."""
 
+import os
+import subprocess
+import sys
+
 import keras
 import numpy as np
 import pytest
@@ -40,6 +44,28 @@ def test_a_loop_of_ones_own_with_an_optimiser_of_pytorch_takes_the_step_that_fit
     sum(looped.losses).backward()
     torch.optim.SGD(looped.parameters(), 1.0).step()
     np.testing.assert_allclose(weights(looped), weights(fitted), atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_saved_model_goes_on_with_its_optimiser_on_jax_without_pytorch(tmp_path):
+    pytest.importorskip("jax")
+    model = small()
+    model.compile("adam")
+    model.train_on_batch(CLIPS)
+    model.save(tmp_path / "m.keras")
+    np.save(tmp_path / "clips.npy", CLIPS)
+    script = """
+import sys, keras, numpy as np, precnet_keras
+model = keras.saving.load_model("m.keras")
+assert "torch" not in sys.modules
+model.train_on_batch(np.load("clips.npy"))
+np.save("weights.npy", np.concatenate([each.ravel() for each in model.get_weights()]))
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"KERAS_BACKEND": "jax"}, check=True
+    )
+    model.train_on_batch(CLIPS)
+    np.testing.assert_allclose(np.load(tmp_path / "weights.npy"), weights(model), atol=1e-4)
 
 
 def test_a_stream_takes_tensors_and_keeps_nothing_for_gradients():

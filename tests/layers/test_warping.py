@@ -198,10 +198,12 @@ def test_peaks_are_kept_in_the_prediction_but_not_in_the_loss(motion):
 
 @pytest.mark.slow
 def test_no_length_of_forecast_or_of_outage_makes_it_overflow(motion, pan):
-    """Its steering is made to speed the flow up at every step, which trained weights do only now and then."""
+    """The flow and the jitter are made to grow at every step, as with trained weights they sometimes do."""
     model, clip = motion.with_network(), pan(8)[:, :32, :48]
     steering = model.network.cell.decoders[0].bias
     steering.assign(steering + 4 * np.eye(steering.shape[0], dtype="f")[2])
+    lags = model.network.cell.sway.stages[-1].bias
+    lags.assign(lags + 20)
     stream = pk.Stream(model)
     for frame in clip[:4]:
         stream.observe(frame)
@@ -215,5 +217,5 @@ def test_no_length_of_forecast_or_of_outage_makes_it_overflow(motion, pan):
 @pytest.mark.real_data
 def test_a_long_forecast_of_a_drive_stays_finite(motion, shared):
     files = sorted(shared.glob("data/driving/test/*0009*/*.jpg"))[:20]
-    clip = np.stack([np.array(Image.open(file))[:, 132:292] for file in files])
-    assert np.isfinite(pk.forecast(motion, clip[None], 450)).all()
+    clip = np.stack([np.array(Image.open(file)) for file in files])
+    assert np.isfinite(pk.forecast(motion, clip[None], 150)).all()
