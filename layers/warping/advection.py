@@ -1,6 +1,6 @@
 """Carry the measured motion on to the coming frame, and describe the result to the network."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from keras import ops
 
@@ -17,7 +17,7 @@ _SLOW = 0.03  # pixels a frame
 _LEAST_SPEED = 0.5  # pixels a frame: a slower flow has hardly any direction
 _USUAL_DIFFERENCE = 0.02  # of brightness
 _LEAST_CERTAINTY = 0.01
-_FASTEST, _FARTHEST = 1e3, 1e4  # pixels: a long forecast can speed itself up until it overflows
+_FASTEST, _FARTHEST = 1e3, 1e4  # pixels
 _OLDEST = 32.0  # frames: the network is told of no greater age
 
 
@@ -37,6 +37,14 @@ class Trajectory(NamedTuple):
     travel: Tensor
     jitter_history: Tensor
     age: Tensor
+
+    def bounded(self) -> Self:
+        """Within limits far beyond any real motion. A long forecast could grow until it overflows."""
+        return self._replace(
+            flow=ops.clip(self.flow, -_FASTEST, _FASTEST),
+            displacement=ops.clip(self.displacement, -_FARTHEST, _FARTHEST),
+            jitter_history=ops.clip(self.jitter_history, -_FASTEST, _FASTEST),
+        )
 
 
 class Extrapolation(NamedTuple):
@@ -58,15 +66,14 @@ class Extrapolation(NamedTuple):
 
 def advect(memory: Memory, trajectory: Trajectory, jitter: Tensor) -> Extrapolation:
     """One frame further along. Each thing takes its speed to where it is going."""
-    jitter, before = (ops.clip(each, -_FASTEST, _FASTEST) for each in (jitter, trajectory.flow))
     shift = ops.stop_gradient(jitter)
-    flow = follow(before, before) + shift
-    displacement = ops.clip(flow + follow(trajectory.displacement, flow), -_FARTHEST, _FARTHEST)
+    flow = follow(trajectory.flow, trajectory.flow) + shift
+    displacement = flow + follow(trajectory.displacement, flow)
     travel = trajectory.travel + memory.camera + ops.pad(shift, [[0, 0], [0, 0], [0, 2], [0, 0]])
     jitter_history = camera_jitter.remember(trajectory.jitter_history, shift, 1.0)
     around = enlarge(enlarge(smooth(shrink(shrink(flow)))))
     ahead = Trajectory(flow, displacement, travel, jitter_history, trajectory.age + 1)
-    return Extrapolation(ahead, follow(memory.tracks, displacement), before + shift, around, jitter)
+    return Extrapolation(ahead, follow(memory.tracks, displacement), trajectory.flow + shift, around, jitter)
 
 
 def _size(flow: Tensor) -> Tensor:

@@ -144,4 +144,4 @@ def draw(
     x = blend(x, enlarge(y), soft) + enlarge(lighting)
 
     taken = trajectory._replace(flow=ops.stop_gradient(flow), displacement=ops.stop_gradient(displacement))
-    return within_range(x, memory.picture), taken
+    return within_range(x, memory.picture), taken.bounded()
