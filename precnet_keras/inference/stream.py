@@ -152,7 +152,7 @@ class UnitStream:
         return recording
 
     def _arrays(self, units: Any) -> Units:
-        return tree.map_structure(lambda x: np.array(ops.convert_to_numpy(x)[self._clips]), units)
+        return tree.map_structure(lambda x: ops.convert_to_numpy(x)[self._clips], units)
 
     def checked(self, frames: ArrayLike, axes: str) -> np.ndarray:
         """An array with the named `axes` and the model's channels. A colour model also takes grey frames."""

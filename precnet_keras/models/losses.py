@@ -195,9 +195,8 @@ class PredictionLoss(keras.layers.Layer):
                 loss = loss + weight * after_first_step(outputs["error"][..., level], weights)
         if self.calibrate:
             off = after_first_step(miscalibration(frames, predicted, outputs["uncertainty"]), weights)
-            off = off / ops.maximum(
-                after_first_step(ops.ones_like(share), weights), _FLOOR
-            )  # `loss` has them too
+            mean_weight = after_first_step(ops.ones_like(share), weights)
+            off = off / ops.maximum(mean_weight, _FLOOR)  # `loss` carries the weights' size already.
             loss = loss + _CALIBRATION * ops.stop_gradient(loss) * (off - ops.stop_gradient(off))
         return loss
 

@@ -72,3 +72,10 @@ def test_a_refused_frame_leaves_a_stream_where_it_was(model):
         stream.forecast(10**12)
     with pytest.raises(InputError, match="GB"):
         pk.forecast(model, CLIPS, 10**12)
+
+
+def test_a_prediction_may_be_written_over(model):
+    stream = pk.Stream(model)
+    given = stream.observe(CLIPS[0, 0])
+    want, given[:] = given.copy(), -1
+    np.testing.assert_array_equal(stream.prediction, want)
