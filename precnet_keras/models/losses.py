@@ -100,19 +100,22 @@ class MissingLoss:
         )
 
 
+def weights_for(loss: Callable[..., Tensor], actual: Tensor, predicted: Tensor, weights: Tensor) -> Tensor:
+    """Sample weights of (batch, time or 1), with as many axes as this loss has before any reduction."""
+    axes = (loss.call if isinstance(loss, keras.losses.Loss) else loss)(actual, predicted).ndim
+    if axes < (1 if weights.shape[1] == 1 else 2):
+        raise InputError("Sample weights need a loss function that returns a value for each of them.")
+    return weights[:, 0] if axes == 1 else weights[(..., *[None] * (axes - 2))]
+
+
 def _by_function(loss: Callable[..., Tensor], actual: Tensor, predicted: Tensor, weights: Tensor) -> Tensor:
     """Each clip's loss by a user's function, which may have reduced any of the axes already."""
     pair, zeros = (actual[:, 1:], predicted[:, 1:]), ops.zeros_like(actual[:, :, 0, 0, 0])
-    if weights is not None and isinstance(loss, keras.losses.Loss):
-        each = (weights + zeros)[:, 1:]
-        values = loss(*pair, sample_weight=each[(..., *[None] * (loss.call(*pair).ndim - 2))])
-    else:
+    if weights is None:
         values = loss(*pair)
-        if weights is not None:
-            if values.ndim < (1 if weights.shape[1] == 1 else 2):
-                raise InputError("Sample weights need a loss function that returns a value for each of them.")
-            values = ops.mean(values, axis=tuple(range(2, values.ndim))) if values.ndim > 2 else values
-            values = values * (weights[:, 0] if values.ndim == 1 else (weights + zeros)[:, 1:])
+    else:
+        each = weights_for(loss, *pair, weights if weights.shape[1] == 1 else (weights + zeros)[:, 1:])
+        values = loss(*pair, each) if isinstance(loss, keras.losses.Loss) else loss(*pair) * each
     return zeros[:, 0] + (ops.mean(values, axis=tuple(range(1, values.ndim))) if values.ndim > 1 else values)
 
 

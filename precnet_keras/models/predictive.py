@@ -288,6 +288,9 @@ class PredictiveModel(keras.Model):
             if y is not None and len(y.shape) != len(y_pred.shape):
                 raise ValueError(_BLACK)
             y, y_pred = without_missing(to_unit_range(clips_in(x) if y is None else y), y_pred)
+            if sample_weight is not None and callable(self.loss):  # It may give one value a clip or a frame.
+                sample_weight = ops.reshape(sample_weight, (ops.shape(sample_weight)[0], -1))
+                sample_weight = losses.weights_for(self.loss, y, y_pred, sample_weight)
         return super().compute_loss(x, y, y_pred, sample_weight, training)
 
     def compute_metrics(self, x: Any, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Any:

@@ -44,6 +44,17 @@ def test_a_compiled_loss_and_the_error_mode_count_each_weight_once(given):
     assert got == pytest.approx(each[:, 1:].mean(), rel=1e-5)
 
 
+@pytest.mark.parametrize("axes", [(1, 2, 3, 4), (2, 3, 4), 4])
+def test_a_compiled_function_is_weighted_whatever_axes_it_keeps(axes):
+    model, given = smallest(loss="l2"), np.array([0, 3.0])
+    model.compile(
+        loss=lambda actual, predicted: ops.mean(ops.square(actual - predicted), axes), run_eagerly=True
+    )
+    each = np.square(ops.convert_to_numpy(model(CLIPS)) - CLIPS / 255).mean((2, 3, 4)) * given[:, None]
+    got = model.evaluate(CLIPS, sample_weight=given, verbose=0)
+    assert got == pytest.approx(each[:, 1:].mean() + each.mean(), rel=1e-5)
+
+
 def test_a_clip_of_weight_zero_teaches_no_head_and_no_level():
     frames, stored = (np.stack(x) for x in zip(depth.shaded(3, 1), depth.shaded(3, 2), strict=True))
     metres, (both, one) = np.float32(stored / 256), (depth.small_model(level_weights=(1, 1)) for _ in "ab")
