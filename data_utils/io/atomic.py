@@ -12,7 +12,7 @@ from pathlib import Path
 from precnet_keras.data_utils.io.errors import InputError, WriteError
 
 STAGING_PREFIX = ".partial-"
-_SCRATCH_PREFIX = "precnet-"
+_SCRATCH_PREFIX = "precnet-scratch-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NEARLY_FULL_BYTES = 2**20
 
@@ -69,7 +69,7 @@ def staging(*, replace: bool = False) -> Iterator[Callable[[PathLike], Path]]:
             if path.parent not in hidden:
                 stack.enter_context(_folder_while_needed(path.parent))
                 folder = tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=path.parent)
-                hidden[path.parent] = stack.enter_context(folder)
+                hidden[path.parent] = str(Path(stack.enter_context(folder)))
             return drafts.setdefault(path, Path(hidden[path.parent], path.name))
 
         try:
@@ -78,8 +78,10 @@ def staging(*, replace: bool = False) -> Iterator[Callable[[PathLike], Path]]:
                 with draft.open("rb+") as file:
                     os.fsync(file.fileno())
         except Exception as error:
-            if drafts and (number := _lack_of_room(error)):
-                raise _no_room(number, next(iter(drafts)), error) from error
+            # An error that names a draft is worded again, with the path that the user knows.
+            worded = isinstance(error, WriteError) and not _concerns(error, *hidden.values())
+            if drafts and not worded and (number := _lack_of_room(error)):
+                raise _no_room(number, next(iter(drafts))) from error
             raise
         taken = [] if replace else list(filter(os.path.lexists, drafts))
         places = _free_places(list(drafts)) if taken else list(drafts)
@@ -96,46 +98,32 @@ def scratch_folder() -> Iterator[Path]:
     """A temporary folder. If it fills up, the error says that it is the temporary one."""
     try:
         with tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX) as folder:
-            try:
-                yield Path(folder)
-            except Exception as error:
-                if (number := _lack_of_room(error)) and folder in str(error):
-                    raise no_temporary_room(number) from error
-                raise
+            yield Path(folder)
     except OSError as error:
-        if error.errno in _NO_ROOM and _SCRATCH_PREFIX in str(error.filename):  # It could not even be made.
-            raise no_temporary_room(error.errno) from error
+        scratch = os.path.join(tempfile.gettempdir(), _SCRATCH_PREFIX)
+        if error.errno in _NO_ROOM and _concerns(error, scratch):
+            raise WriteError(error.errno) from error
         raise
 
 
-def no_temporary_room(number: int) -> WriteError:
-    """The error for a write to the temporary folder that failed with this `errno`."""
-    return WriteError(
-        number,
-        f"Could not write to the temporary folder, {tempfile.gettempdir()}: {os.strerror(number)}. "
-        "Set TMPDIR to a folder with more room.",
-    )
+def _concerns(error: OSError, *prefixes: str) -> bool:
+    """Whether it is about a path that starts with any of these."""
+    return any(str(path).startswith(prefixes) for path in (error.filename, error.filename2))
 
 
-def _lack_of_room(error: BaseException) -> int | None:
-    """The `errno` of a full disk, if that is the cause. TensorFlow and HDF5 give it only as text."""
-    if isinstance(error, WriteError | InputError):
-        return error.errno if isinstance(error, WriteError) else None
-    for cause in filter(None, (error, error.__context__)):
-        for number in _NO_ROOM:
-            if getattr(cause, "errno", None) == number or os.strerror(number) in str(cause):
-                return number
+def _lack_of_room(error: Exception) -> int | None:
+    """The `errno` of a full disk, if that is the cause. TensorFlow and HDF5 may give only its message."""
+    causes = () if isinstance(error, InputError) else (error, error.__context__)
+    for cause, number in itertools.product(causes, _NO_ROOM):
+        if getattr(cause, "errno", None) == number or os.strerror(number) in str(cause):
+            return number
     return None
 
 
-def _no_room(number: int, path: Path, error: Exception) -> WriteError:
+def _no_room(number: int, path: Path) -> WriteError:
     """Blame the disk that is full: libraries also write to the temporary folder on the way to `path`."""
-    if isinstance(error, WriteError) and STAGING_PREFIX not in str(error):
-        return WriteError(number, str(error))
     temporary, own = (shutil.disk_usage(each).free for each in (tempfile.gettempdir(), path.parent))
-    if temporary < _NEARLY_FULL_BYTES < own:
-        return no_temporary_room(number)
-    return WriteError(number, f"Could not write {path}: {os.strerror(number)}.")
+    return WriteError(number, None if temporary < _NEARLY_FULL_BYTES < own else path)
 
 
 @contextmanager

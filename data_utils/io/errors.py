@@ -1,6 +1,7 @@
 """The errors that a command reports in one line."""
 
 import os
+import tempfile
 
 from precnet_keras.data_utils.io.addresses import without_passwords
 
@@ -17,11 +18,15 @@ class UnclearInput(InputError):
 
 
 class WriteError(OSError):
-    """A disk is full. The message is one line that names the file, or the temporary folder."""
+    """A disk is full. The message is one line that names `path`, or without one the temporary folder."""
 
-    def __init__(self, number: int, message: str) -> None:
-        super().__init__(number, os.strerror(number))
-        self._message = message
+    def __init__(self, number: int, path: os.PathLike[str] | None = None) -> None:
+        super().__init__(number, os.strerror(number), path)
 
     def __str__(self) -> str:
-        return self._message
+        if self.filename:
+            return f"Could not write {self.filename}: {self.strerror}."
+        return (
+            f"Could not write to the temporary folder, {tempfile.gettempdir()}: {self.strerror}. "
+            "Set TMPDIR to a folder with more room."
+        )

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from precnet_keras.data_utils.io.atomic import no_temporary_room
+from precnet_keras.data_utils.io.errors import WriteError
 from precnet_keras.data_utils.readers.variables import Array, choose_variables, stack_of
 
 
@@ -54,7 +54,7 @@ class _Member:
                     shutil.copyfileobj(packed, unpacked)
                     unpacked.flush()
                 except OSError as error:
-                    raise (no_temporary_room(error.errno) if error.errno == errno.ENOSPC else error) from None
+                    raise (WriteError(error.errno) if error.errno == errno.ENOSPC else error) from None
             self._unpacked = unpacked
         self._unpacked.seek(0)
         return _mapped(self._unpacked)[index]

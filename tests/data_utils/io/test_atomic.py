@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from precnet_keras.data_utils import Clip, Frame, FrameSet, InputError, open_data, write_set
-from precnet_keras.data_utils.io.atomic import refuse_existing, staged
+from precnet_keras.data_utils.io.atomic import refuse_existing, scratch_folder, staged
 from tests.support.footage import assert_refused, noise, numbered
 
 
@@ -73,6 +73,20 @@ def test_a_full_disk_is_named_whichever_library_meets_it(tmp_path, error, monkey
     monkeypatch.setattr(shutil, "disk_usage", room)
     with pytest.raises(OSError, match="Set TMPDIR"), staged(path):
         raise error
+    assert not os.listdir(tmp_path)
+
+
+def test_a_full_disk_is_named_by_the_path_that_the_user_knows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    full = OSError(errno.ENOSPC, "full")
+    with pytest.raises(OSError, match="write outer: No space"), staged("outer") as draft, staged(draft / "a"):
+        raise full
+    with pytest.raises(OSError, match="write other: No space"), staged("outer"), staged("other"):
+        raise full
+    with pytest.raises(OSError, match="write outer: No space"), scratch_folder(), staged("outer"):
+        raise full
+    with pytest.raises(OSError, match="TMPDIR"), staged("outer"), scratch_folder() as at, staged(at / "a"):
+        raise full
     assert not os.listdir(tmp_path)
 
 
