@@ -12,19 +12,17 @@ import numpy as np
 
 from precnet_keras.data_utils.io.archives import Member, walk
 from precnet_keras.data_utils.io.errors import InputError, UnclearInput
+from precnet_keras.data_utils.ownership import is_output
 from precnet_keras.data_utils.readers import arrays, images, seq, stored, tiff, video
 from precnet_keras.data_utils.readers.options import ArrayOptions
 from precnet_keras.data_utils.readers.series import date_in, elapsed_in, sort_pictures
 from precnet_keras.data_utils.readers.source import Source, shared_units, widest_scaling
 from precnet_keras.data_utils.readers.timing import by_their_times
 from precnet_keras.data_utils.store.frame_set import FrameSet
-from precnet_keras.data_utils.types import OUTPUT_MARKER, SOFTWARE, Frame
+from precnet_keras.data_utils.types import Frame
 from precnet_keras.data_utils.wording import some_of
 
 _SUFFIXES = arrays.SUFFIXES | images.SUFFIXES | tiff.SUFFIXES | video.SUFFIXES | {".seq"}
-_TAGGED = frozenset({".gif", ".npy", ".npz", ".png", ".tif", ".tiff", ".nc"})
-_TAG_REACH = 2048
-"""Our tag lies within this many bytes of the start or the end of a file of those kinds."""
 _MASKS = re.compile(
     r"[-_. ]*(?<![a-z])(gt|ground[-_ ]?truth|masks?|labels?|annotations?|seg|segmentations?)(?![a-z])[-_. ]*",
     re.IGNORECASE,
@@ -146,7 +144,7 @@ def _search(root: Path, options: ArrayOptions, found: Found, own_output: bool = 
     if unclear and not here.sources:
         raise unclear[0]
     sources = here.sources or masks or lone
-    if not sources and not own_output and (root / OUTPUT_MARKER).exists():  # The user named it outright.
+    if not sources and not own_output and is_output(root):  # The user named it outright.
         return _search(root, options, found, own_output=True)
     if not sources:
         raise InputError(" ".join([f"{root} holds no videos, images or arrays.", *here.notes()]))
@@ -163,7 +161,7 @@ def _kind_of_output(folder: Path) -> str | None:
     saved = any((folder / name).exists() for name in ("checkpoint.npz", "model.keras"))
     if saved and (folder / "settings.json").exists():
         return "training runs"
-    return _OURS if (folder / OUTPUT_MARKER).exists() else None
+    return _OURS if is_output(folder) else None
 
 
 def _why_not_footage(path: Path, own_output: bool) -> str | None:
@@ -172,19 +170,7 @@ def _why_not_footage(path: Path, own_output: bool) -> str | None:
         return "prepared sets"
     if suffix not in _SUFFIXES:
         return "other kinds of file"
-    return _OURS if not own_output and _is_ours(path) else None
-
-
-def _is_ours(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    if suffix == ".mp4":
-        return SOFTWARE in video.comment(Member(path))
-    if suffix not in _TAGGED:
-        return bool(re.fullmatch(r"contact_sheet_.+\.jpg", path.name))  # The simulator's.
-    with path.open("rb") as file:
-        start = file.read(_TAG_REACH)
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAG_REACH))
-        return SOFTWARE.encode() in start + file.read()
+    return _OURS if not own_output and is_output(path) else None
 
 
 def _holds_masks(folder: Path, root: Path) -> bool:

@@ -153,13 +153,6 @@ def _opened(file: Member) -> Iterator[tuple[InputContainer, av.VideoStream]]:
             raise InputError(f"{file} is damaged or cut off: {error.strerror}.") from error
 
 
-def comment(file: Member) -> str:
-    """The comment in a video's metadata. A file that cannot be opened has none."""
-    with suppress(InputError), _opened(file) as (container, _):
-        return container.metadata.get("comment", "")
-    return ""
-
-
 def _pixel_shape(container: InputContainer, stream: av.VideoStream, first: bool) -> float:
     """A pixel's width over its height. The container's word comes first, but holds only for the start."""
     if container.format.name == "gif":  # Viewers ignore it, and encoders fill it in wrongly.

@@ -1,11 +1,10 @@
 """Stream images and arrays into files, one at a time. A file's suffix chooses its writer.
 
-Every file carries the tag `SOFTWARE`, so that it is not taken for footage if it lies in a source's folder.
+Every file is tagged as ours, as `ownership` describes.
 """
 
 import itertools
 import os
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -18,6 +17,7 @@ import numpy as np
 import tifffile
 from PIL import Image, PngImagePlugin
 
+from precnet_keras.data_utils import ownership
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.types import SOFTWARE
 from precnet_keras.writers.outputs import FOLDER, kind_of
@@ -68,8 +68,7 @@ def save_npz(arrays: Mapping[str, Any], path: Path) -> None:
     """Write named arrays."""
     with path.open("wb") as file:
         np.savez(file, **arrays)
-    with zipfile.ZipFile(path, "a") as archive:
-        archive.comment = SOFTWARE.encode()
+    ownership.tag(path)
 
 
 @contextmanager
@@ -150,7 +149,7 @@ def _npy(path: Path) -> Iterator[Add]:
             file.write(array.tobytes())
 
         yield add
-        file.write(SOFTWARE.encode())
+    ownership.tag(path)
 
 
 @contextmanager

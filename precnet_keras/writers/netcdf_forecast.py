@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from precnet_keras import __version__
+from precnet_keras.data_utils import ownership
 from precnet_keras.data_utils.rain import DBZ, rain_units
 from precnet_keras.data_utils.readers.source import Georeference, Source
 from precnet_keras.data_utils.readers.variables import require_extra
@@ -65,8 +66,7 @@ def write_netcdf(
         each.encoding["_FillValue"] = None
     dataset.attrs = _ABOUT | {"source": SOFTWARE}
     dataset.to_netcdf(path, engine="h5netcdf", unlimited_dims=[dims["T"]])
-    with path.open("ab") as file:  # Readers ignore what follows the data.
-        file.write(SOFTWARE.encode())
+    ownership.tag(path)
 
 
 def _times(dim: str, count: int, source: Source, last_seen: int, fps: float | None) -> dict[str, Any]:
