@@ -45,12 +45,15 @@ Data: TypeAlias = Union[str, os.PathLike[str], FrameSet, "SequenceGenerator", np
 
 Report = Callable[[str], object]
 
+TO_LEARN_FROM, TO_RUN_ON = ("train",), ("test",)
+"""The set that a folder of several stands for. Failing that it is the only one, or the user must choose."""
+
 
 @contextmanager
 def open_data(
     data: Data,
     *,
-    prefer: Sequence[str] = ("train",),
+    prefer: Sequence[str] = TO_LEARN_FROM,
     like: FrameFormat | None = None,
     channels: int | None = None,
     size: tuple[int, int] | None = None,
@@ -115,20 +118,22 @@ class Footage(NamedTuple):
     counts: Sequence[int]
 
 
-def read_footage(source: Data, **options: Any) -> tuple[FrameFormat, Iterator[Clip]]:
+def read_footage(
+    source: Data, *, prefer: Sequence[str] = TO_LEARN_FROM, **options: Any
+) -> tuple[FrameFormat, Iterator[Clip]]:
     """The same frames as `open_data` gives for these options, streamed, with no set written to disk.
 
     Frames keep the source's units, numbers and times; the network takes `format.to_network(frame.pixels)`.
     Raw footage of more than 8 bits is read twice, first to find its range.
     """
-    footage = open_footage(source, **options)
+    footage = open_footage(source, prefer=prefer, **options)
     return footage.format, footage.clips
 
 
 def open_footage(
     source: Data,
     *,
-    prefer: Sequence[str] = ("test",),
+    prefer: Sequence[str] = TO_RUN_ON,
     like: FrameFormat | None = None,
     channels: int | None = None,
     size: tuple[int, int] | None = None,
@@ -138,7 +143,7 @@ def open_footage(
     report: Report = note,
     **described: Any,
 ) -> Footage:
-    """`read_footage`, with all that is known about the footage. `described` are the `ArrayOptions`."""
+    """`read_footage` for running a model, with all that is known about the footage."""
     channels = like.channels if like else channels
     found = _find(source, prefer, size, fps, ArrayOptions(**described), report)
     found = _in_models_units(found, source, like, described.get("zr"), report)
@@ -198,7 +203,7 @@ def find_set(folder: object, name: str) -> Path | None:
 
 def own_size(source: Data, recording: str | None = None, **described: Any) -> tuple[int, int] | None:
     """The frame size of raw footage: of the recording named, or else the usual one. None for other data."""
-    found = _find(source, ("test",), None, None, ArrayOptions(**described), lambda _: None)
+    found = _find(source, TO_RUN_ON, None, None, ArrayOptions(**described), lambda _: None)
     if isinstance(found, FrameSet):
         found.close()
         return None
@@ -207,7 +212,7 @@ def own_size(source: Data, recording: str | None = None, **described: Any) -> tu
 
 
 def select_recordings(
-    sources: Sequence[Source], recording: str | None, name: object, every: bool = False, report: Report = note
+    sources: Sequence[Source], recording: str | None, name: object, every: bool = False
 ) -> list[int]:
     """The number of the recording that the user named; or else all if `every`, or the newest or the first.
 
@@ -221,7 +226,7 @@ def select_recordings(
     if recording is None and len(sources) > 1 and not every:
         numbers = [newest(sources)]
         which = f"the newest, {sources[numbers[0]].name}" if numbers[0] else "the first"
-        report(f"{name} has {len(sources)} recordings, and this is {which}. --recording picks from: {names}.")
+        note(f"{name} has {len(sources)} recordings, and this is {which}. --recording picks from: {names}.")
     return numbers if every else numbers[:1]
 
 

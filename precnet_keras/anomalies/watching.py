@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from precnet_keras.data_utils.loading import Data, own_size, read_footage
+from precnet_keras.data_utils.loading import Data, open_footage, own_size
 from precnet_keras.data_utils.transforms import covering_size, resize
 from precnet_keras.data_utils.types import FrameFormat
 from precnet_keras.inference.stream import Units, UnitStream
@@ -70,7 +70,7 @@ def whole_video(model: PredictiveModel, source: Data, recording: str | None = No
 
 def recording_names(source: Data, **reading: Any) -> list[str]:
     """The names of a source's recordings."""
-    return [clip.name for clip in read_footage(source, report=lambda _: None, **reading)[1]]
+    return [each.name for each in open_footage(source, report=lambda _: None, **reading).sources]
 
 
 def as_floats(frame: np.ndarray) -> np.ndarray:

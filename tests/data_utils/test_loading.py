@@ -12,7 +12,7 @@ from precnet_keras.data_utils import (
     read_footage,
     write_set,
 )
-from precnet_keras.data_utils.loading import too_few_frames
+from precnet_keras.data_utils.loading import open_footage, too_few_frames
 from tests.support.footage import clip, noise, numbered, write_video
 
 MODEL = FrameFormat(8, 12, 1)
@@ -28,6 +28,11 @@ def test_which_set_a_folder_means(tmp_path):
         assert len(frames) == 2
     with pytest.raises(InputError, match=r"X_a\.hkl, .*X_test\.hkl"), open_data(tmp_path):
         pass
+    write_set(tmp_path, "train", [clip("a", numbered(3))])
+    with open_data(tmp_path) as frames:
+        [streamed] = read_footage(tmp_path)[1]
+        assert len(frames) == len(list(streamed.frames)) == 3
+    assert open_footage(tmp_path).counts == [2]
 
 
 def test_raw_footage_takes_the_models_format_and_leaves_nothing(tmp_path):

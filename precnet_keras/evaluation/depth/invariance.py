@@ -13,7 +13,7 @@ from precnet_keras.data_utils import sinav
 from precnet_keras.data_utils.depth_maps import ground_truth, require_depth
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
-from precnet_keras.data_utils.loading import open_data
+from precnet_keras.data_utils.loading import TO_RUN_ON, open_data
 from precnet_keras.data_utils.readers.stored import recordings_of
 from precnet_keras.data_utils.sinav import LEVELS
 from precnet_keras.data_utils.sinav.splits import TRAINING_LEVELS
@@ -204,7 +204,7 @@ def _open(data: Worlds, skip: int) -> tuple[str, int, str, Iterator[Clip]]:
         scale, count, length, size = data.scale, data.worlds, data.settings.frames, data.settings.size
         clips = iter(data)
     else:
-        with open_data(data, prefer=("test",)) as frames:
+        with open_data(data, prefer=TO_RUN_ON) as frames:
             require_depth(frames, data)
         name, names = frames.name, [sinav.ClipName.parse(each.name) for each in frames.recordings]
         scale, count = names[0].scale, len(names) // len(sinav.LEVELS)
