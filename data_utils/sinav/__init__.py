@@ -6,14 +6,13 @@ Representations with Predictive Coding", section 3.1. The worlds and the values 
 
 from precnet_keras.data_utils.sinav.channels import CHANNELS
 from precnet_keras.data_utils.sinav.light import LEVELS, SCALES, TIMES_OF_DAY, Light
-from precnet_keras.data_utils.sinav.names import ClipName
 from precnet_keras.data_utils.sinav.rendering import render, render_levels
 from precnet_keras.data_utils.sinav.saving import save
 from precnet_keras.data_utils.sinav.settings import STREETS, Settings
 from precnet_keras.data_utils.sinav.solids import Label, Shape, make_solids
 from precnet_keras.data_utils.sinav.splits import Split
 from precnet_keras.data_utils.sinav.textures import Pattern
-from precnet_keras.data_utils.sinav.world import World, make_world
+from precnet_keras.data_utils.sinav.world import ClipName, World, make_world
 
 __all__ = [
     "CHANNELS",

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from precnet_keras.data_utils.sinav.channels import CHANNELS, checked_channels, measure
 from precnet_keras.data_utils.sinav.light import LEVELS, Light
-from precnet_keras.data_utils.sinav.names import ClipName
 from precnet_keras.data_utils.sinav.settings import require_whole
 from precnet_keras.data_utils.sinav.tracer.sensor import expose
 from precnet_keras.data_utils.sinav.tracer.shading import trace
@@ -89,6 +88,6 @@ def render_levels(
     lights = [world.light.on_scale(scale, level) for level in LEVELS]
     film = _film(world, lights, checked_channels(channels), checked_workers(workers))
     return [
-        Clip(str(ClipName.of(world, scale, level)), frames, world.settings.fps)
+        Clip(world.name_at(scale, level), frames, world.settings.fps)
         for level, frames in zip(LEVELS, zip(*film, strict=True), strict=True)
     ]

@@ -7,7 +7,6 @@ import numpy as np
 
 from precnet_keras.data_utils.sinav.channels import CHANNELS, bytes_per_frame, checked_channels
 from precnet_keras.data_utils.sinav.light import LEVELS, require_scale
-from precnet_keras.data_utils.sinav.names import ClipName
 from precnet_keras.data_utils.sinav.rendering import checked_workers, render, render_levels
 from precnet_keras.data_utils.sinav.settings import Settings, require_whole
 from precnet_keras.data_utils.sinav.world import World, make_world, require_source
@@ -61,10 +60,9 @@ class Split:
 
     def __iter__(self) -> Iterator[Clip]:
         channels = tuple(self.channels)
-        frame_bytes = bytes_per_frame(self.settings, channels) + (len(LEVELS) - 1) * bytes_per_frame(
-            self.settings, ()
-        )
-        all_at_once = self.name == "test" and frame_bytes * self.settings.frames <= _MOST_HELD_BYTES
+        other_levels = (len(LEVELS) - 1) * bytes_per_frame(self.settings, ())
+        held = self.settings.frames * (bytes_per_frame(self.settings, channels) + other_levels)
+        all_at_once = self.name == "test" and held <= _MOST_HELD_BYTES
         for number in range(self.worlds):
             world = self.world(number)
             if all_at_once:
@@ -73,4 +71,4 @@ class Split:
             for level in self.levels(number):
                 light = world.light.on_scale(self.scale, level)
                 clip = render(world, light, channels=channels, workers=self.workers)
-                yield replace(clip, name=str(ClipName.of(world, self.scale, level)))
+                yield replace(clip, name=world.name_at(self.scale, level))

@@ -30,8 +30,7 @@ from precnet_keras.data_utils.sinav.solids import (
 )
 from precnet_keras.data_utils.sinav.terrain import LANE, Terrain, draw_terrain
 from precnet_keras.data_utils.sinav.textures import Pattern
-from precnet_keras.data_utils.sinav.traffic import clear_of_agent
-from precnet_keras.data_utils.sinav.vehicles import vehicles
+from precnet_keras.data_utils.sinav.vehicles import clear_of_agent, vehicles
 
 _BEHIND, _AHEAD = 15, 130  # metres of verge that are lined, around the journey
 _TOWN_SPEED, _TURNING_SPEED = 16.0, 8.0
@@ -93,10 +92,8 @@ def _houses(rng: np.random.Generator, count: int) -> np.ndarray:
 def _people(rng: np.random.Generator, count: int) -> np.ndarray:
     """Legs, a body and a head."""
     tall = rng.uniform(0.85, 1.1, (count, 1, 1))
-    centre, half = (
-        vectors(0, 0, [0.45, 1.15, 1.62]),
-        [(0.15, 0.18, 0.5), (0.17, 0.27, 0.42), (0.1, 0.1, 0.13)],
-    )
+    centre = vectors(0, 0, [0.45, 1.15, 1.62])
+    half = [(0.15, 0.18, 0.5), (0.17, 0.27, 0.42), (0.1, 0.1, 0.13)]
     clothes = pick(rng, PAINT, 3 * count).reshape(count, 3, 3) * rng.uniform(0.1, 1, (count, 3, 1))
     return make_solids(Shape.BALL, Label.SPHEROID, tall * centre, tall * half, clothes)
 
@@ -270,14 +267,12 @@ def draw_street(
     """The terrain, the journey, the solids and the bodies of a `World`."""
     speed = _draw_speed(rng, settings)
     town = rng.random() < (0.8 if speed.max() < _TOWN_SPEED else 0.2)
-    side, each_way = (
-        rng.choice([-1, -1, -1, 1]),
-        2 if rng.random() < (0.8 if settings.speed[1] <= _JAM_SPEED else 0.3) else 1,
-    )
+    side, jam = rng.choice([-1, -1, -1, 1]), settings.speed[1] <= _JAM_SPEED
+    each_way = 2 if rng.random() < (0.8 if jam else 0.3) else 1
     width = LANE if each_way == 2 or not town else rng.uniform(2.2, LANE)
     lanes = {float(way * side * width * (lane + 0.5)): way for lane in range(each_way) for way in (1, -1)}
     verge = width * each_way + 0.3
-    if settings.speed[1] <= _JAM_SPEED and rng.random() < 0.7:  # a one-way road
+    if jam and rng.random() < 0.7:  # a one-way road
         lanes = dict.fromkeys(lanes, 1)
 
     road = draw_road(rng, settings, speed)

@@ -1,19 +1,23 @@
-"""A seeded world: its scene and the camera's journey, before any rendering."""
+"""A seeded world: its scene and the camera's journey, before any rendering; and the names of its clips."""
 
+import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from precnet_keras.data_utils.sinav.light import Light, daylight
+from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.sinav.light import SCALES, Light, daylight
 from precnet_keras.data_utils.sinav.route import Journey, draw_journey, draw_road, draw_speed
 from precnet_keras.data_utils.sinav.scenery import draw_scenery
 from precnet_keras.data_utils.sinav.settings import Settings, require, require_whole
 from precnet_keras.data_utils.sinav.solids import check_solids
 from precnet_keras.data_utils.sinav.streets import draw_street
 from precnet_keras.data_utils.sinav.terrain import LANE, Terrain, draw_terrain
-from precnet_keras.data_utils.sinav.traffic import draw_traffic
+from precnet_keras.data_utils.sinav.vehicles import draw_traffic
 
 SPLITS = ("train", "test")
+_NAME = re.compile(rf"seed(\d+)-({'|'.join(SPLITS)})-world(\d+)-({'|'.join(SCALES)})(\d+)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,30 @@ class World:
     @property
     def name(self) -> str:
         return f"seed{self.seed}-{self.split}-world{self.number:04d}"
+
+    def name_at(self, scale: str, level: int) -> str:
+        """The name of its clip at one level of a light scale."""
+        return str(ClipName(self.seed, self.split, self.number, scale, level))
+
+
+class ClipName(NamedTuple):
+    """Which world a clip shows and under what light, as in `seed0-test-world0007-shadows03`."""
+
+    seed: int
+    split: str
+    world: int
+    scale: str
+    level: int
+
+    @classmethod
+    def parse(cls, name: str) -> "ClipName":
+        """Read a name as `str` writes it."""
+        if not (found := _NAME.fullmatch(name)):
+            raise InputError(f"{name!r} is not a simulated recording. Make a set with precnet simulate.")
+        return cls(int(found[1]), found[2], int(found[3]), found[4], int(found[5]))
+
+    def __str__(self) -> str:
+        return f"seed{self.seed}-{self.split}-world{self.world:04d}-{self.scale}{self.level:02d}"
 
 
 def require_source(split: str, seed: int) -> None:

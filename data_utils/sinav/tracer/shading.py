@@ -12,12 +12,18 @@ from precnet_keras.data_utils.sinav.terrain import Terrain
 from precnet_keras.data_utils.sinav.textures import pyramids
 from precnet_keras.data_utils.sinav.tracer.intersect import normal_at
 from precnet_keras.data_utils.sinav.tracer.jit import inline, kernel
-from precnet_keras.data_utils.sinav.tracer.lighting import Layers, lit
-from precnet_keras.data_utils.sinav.tracer.rays import GROUND, SKY, first_hit
-from precnet_keras.data_utils.sinav.tracer.surfaces import ground_colour, sky_colours, solid_colour
+from precnet_keras.data_utils.sinav.tracer.rays import GROUND, SKY, first_hit, in_shadow, open_sky
+from precnet_keras.data_utils.sinav.tracer.surfaces import (
+    CLEAR_HORIZON,
+    GREY_HORIZON,
+    ground_colour,
+    sky_colours,
+    solid_colour,
+)
 from precnet_keras.data_utils.sinav.tracer.vector import (
     Vector,
     along,
+    clamp,
     dot,
     mix,
     scaled,
@@ -27,6 +33,8 @@ from precnet_keras.data_utils.sinav.tracer.vector import (
     vector,
 )
 from precnet_keras.data_utils.sinav.tracer.view import Lamps, Moment, View
+
+Layers = tuple[Vector, Vector, Vector]
 
 # The centre of a pixel, and four more places on a rotated grid for pixels that an edge crosses.
 _OFFSETS = np.array([(0, 0), (-0.45, -0.15), (0.15, -0.45), (0.45, 0.15), (-0.15, 0.45)])
@@ -42,6 +50,37 @@ class Traced(NamedTuple):
     face: np.ndarray
     shadow: np.ndarray
     colour: np.ndarray
+
+
+@inline
+def _lit(
+    view: View, lamps: Lamps, visibility: float, thing: int, point: Vector, normal: Vector, colour: Vector
+) -> tuple[Layers, bool]:
+    """The three layers of a matt surface seen through haze, and whether it is out of the sun."""
+    sun = vector(lamps.to_sun[2])
+    facing = dot(normal, sun)
+    shadow = facing <= 0 or in_shadow(view, lamps, point, thing)
+    bounced_off_ground = 0.07 * sun[2] * (1 - normal[2])
+    direct = bounced_off_ground + (0.0 if shadow else facing)
+
+    if thing == GROUND:
+        ambient = open_sky(view, lamps, point)
+    else:
+        height = clamp((point[2] + view.eye[2]) / 0.9)
+        ambient = (0.8 + 0.25 * normal[2] + 0.15 * facing) * (0.65 + 0.35 * height)
+
+    # The headlight is at the camera, so none of its shadows can be seen. It is dipped, like a car's.
+    distance = math.sqrt(dot(point, point))
+    direction = scaled(point, 1 / distance)
+    beam = clamp((dot(direction, lamps.heading) - 0.8) / 0.2) ** 2 * clamp(1 - 5 * direction[2])
+    beam *= clamp(1 - distance / lamps.headlight_range) ** 2 * (0.6 - 0.4 * dot(normal, direction))
+
+    haze = distance / (distance + visibility)
+    return (
+        mix(scaled(colour, direct), scaled(CLEAR_HORIZON, sun[2]), haze),
+        mix(scaled(colour, ambient), GREY_HORIZON, haze),
+        scaled(colour, beam),
+    ), shadow
 
 
 @inline
@@ -85,7 +124,7 @@ def _cast(
             colour = solid_colour(
                 view.solids[thing], view.placed[thing], textures, own, outward, across, down
             )
-    layers, shadow = lit(view, lamps, terrain.visibility, thing, point, normal, colour)
+    layers, shadow = _lit(view, lamps, terrain.visibility, thing, point, normal, colour)
     if index == 0:
         out.shadow[y, x] = shadow
         out.colour[y, x, 0], out.colour[y, x, 1], out.colour[y, x, 2] = colour
