@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.missing import nearest_measured
 from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.transforms import central
 from precnet_keras.data_utils.types import Recording
@@ -143,8 +144,6 @@ def mean_depth(frames: FrameSet, stretches: Iterable[Recording] | None = None) -
     A pixel that has none takes its nearest neighbour's. Of a large set, evenly spread blocks of frames are
     read: 16,000 frames at most.
     """
-    from scipy.ndimage import distance_transform_edt  # Here, since `precnet prepare` does not need SciPy.
-
     blocks = [
         (start, min(start + _BLOCK, each.stop))
         for each in stretches or frames.recordings
@@ -157,5 +156,5 @@ def mean_depth(frames: FrameSet, stretches: Iterable[Recording] | None = None) -
         counts += np.count_nonzero(metres, axis=0)
     if not counts.any():
         raise InputError(f"The depth maps of {frames.name} are empty: they hold nothing but zeros.")
-    nearest = tuple(distance_transform_edt(counts == 0, return_distances=False, return_indices=True))
-    return (sums[nearest] / counts[nearest]).astype(np.float32)
+    means = sums / np.where(counts, counts, np.nan)
+    return nearest_measured(means[..., None])[..., 0].astype(np.float32)

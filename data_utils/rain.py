@@ -1,7 +1,7 @@
 """Convert between rain rates, accumulations and reflectivity."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -111,13 +111,12 @@ def converted(
 def _converted(
     source: Source, units: str, least: float, convert: Callable[[np.ndarray], np.ndarray]
 ) -> Source:
-    def read(step: int) -> Iterator[Frame]:
-        for frame in source.read(step):
-            if (lowest := np.fmin.reduce(frame.pixels, axis=None)) < least:
-                raise InputError(
-                    f"{frame.origin or source.label} holds {lowest:g}, which no rain gives. Pass "
-                    f"--missing={lowest:g} if that was not measured, or --no-echo={lowest:g} if it was dry."
-                )
-            yield replace(frame, pixels=convert(frame.pixels.astype(np.float64)).astype(np.float32))
+    def change(frame: Frame) -> Frame:
+        if (lowest := np.fmin.reduce(frame.pixels, axis=None)) < least:
+            raise InputError(
+                f"{frame.origin or source.label} holds {lowest:g}, which no rain gives. Pass "
+                f"--missing={lowest:g} if that was not measured, or --no-echo={lowest:g} if it was dry."
+            )
+        return replace(frame, pixels=convert(frame.pixels.astype(np.float64)).astype(np.float32))
 
-    return replace(source, read=read, units=units, scaling=None)
+    return source.mapped(change, units=units, scaling=None)

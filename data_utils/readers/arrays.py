@@ -50,12 +50,10 @@ def open_array(path: Path, name: str, options: ArrayOptions) -> list[Source]:
     with _readable(path):
         if (suffix := path.suffix.lower()) in SCANS:
             array = hdf5.open_scans(path, options.variable, options.axes)
+        elif suffix == ".npz":
+            array = numpy_files.open_npz(path, options.variable)
         else:
-            array = (
-                numpy_files.open_npz(path, options.variable)
-                if suffix == ".npz"
-                else numpy_files.open_npy(path)
-            )
+            array = numpy_files.open_npy(path)
     return recordings_in(replace(array, axes=options.axes or array.axes), path, name, options.interval)
 
 

@@ -1,7 +1,7 @@
 """Depth maps in files, and users' folders of them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -97,17 +97,16 @@ def with_depth(
     heights, widths = zip(*shapes, strict=True)
     canvas = None if set(shapes) == {size} else (max(heights), max(widths))
 
-    def read(source: Source, maps: dict[str, Path], shape: tuple[int, ...], step: int) -> Iterator[Frame]:
-        for frame in source.read(step):
-            stored = np.zeros(shape, np.uint16)
-            if path := maps.get(source.files[frame.index].stem):
-                stored = load(path)
-                check_match(stored, path, frame)
-                if stored.shape != shape:
-                    raise InputError(f"{path} has shape {stored.shape}, but the maps before it have {shape}.")
-            yield replace(frame, extras=depth_maps.as_extras(stored, canvas))
+    def with_map(source: Source, maps: dict[str, Path], shape: tuple[int, ...], frame: Frame) -> Frame:
+        stored = np.zeros(shape, np.uint16)
+        if path := maps.get(source.files[frame.index].stem):
+            stored = load(path)
+            check_match(stored, path, frame)
+            if stored.shape != shape:
+                raise InputError(f"{path} has shape {stored.shape}, but the maps before it have {shape}.")
+        return replace(frame, extras=depth_maps.as_extras(stored, canvas))
 
     return [
-        replace(source, read=partial(read, source, maps, shape))
+        source.mapped(partial(with_map, source, maps, shape))
         for source, maps, shape in zip(sources, matched, shapes, strict=True)
     ]

@@ -290,9 +290,7 @@ class LiveSource:
             packets = self._hls.unplayed(packets)
         if not self._rate:
             length = container.duration if kind in ("hls", "rtsp") else container.size
-            self._is_recording = (
-                length or 0
-            ) > 0  # An unknown size is 0 or an error code, by PyAV's version.
+            self._is_recording = (length or 0) > 0  # An unknown size is 0 or an error code, by PyAV version.
             stated = float(stream.guessed_rate or stream.average_rate or 25)
             self._rate = stated if timed or self._is_recording else _arrival_rate(packets)
         before, damaged = None, False

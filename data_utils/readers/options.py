@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +12,10 @@ import numpy as np
 
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.missing import NO_ECHO_DBZ, calibrated
-from precnet_keras.data_utils.readers.palette import looked_up, read_table
 from precnet_keras.data_utils.readers.source import Source
 from precnet_keras.data_utils.types import Frame
+
+_ROW = re.compile(r"(\d+(?:\.\d*e\+\d\d|\.0*)?)(?:\s*[,;]\s*|\s+)([-+]?(?:\d*[.,]?\d+(?:e[-+]?\d+)?|nan))")
 
 
 @dataclass(frozen=True)
@@ -58,20 +60,51 @@ class ArrayOptions:
 
     @cached_property
     def _table(self) -> dict[float, float]:
-        return read_table(Path(self.palette or ""))
+        return _read_table(Path(self.palette or ""))
 
     def applied(self, source: Source) -> Source:
         """A recording with the values, units and interval that the user gave."""
-        read, units = source.read, source.units if self.data_units is None else self.data_units
+        units = source.units if self.data_units is None else self.data_units
         dry = [] if self.no_echo is None else np.ravel(self.no_echo).tolist()
         floor = NO_ECHO_DBZ if (units or "").lower() == "dbz" else 0
 
-        def recoded(step: int) -> Iterator[Frame]:
-            for frame in read(step):
-                name = frame.origin or source.label
-                values = looked_up(frame.pixels, self._table, name) if self.palette else frame.pixels
-                yield replace(frame, pixels=calibrated(values, 1, 0, self.codes, dry, floor))
+        def recoded(frame: Frame) -> Frame:
+            name = frame.origin or source.label
+            values = _looked_up(frame.pixels, self._table, name) if self.palette else frame.pixels
+            return replace(frame, pixels=calibrated(values, 1, 0, self.codes, dry, floor))
 
         if self.recodes:  # A stated range may have been wide only to hold the codes.
-            source, units = replace(source, read=recoded, scaling=None), units or ""
+            source, units = source.mapped(recoded, scaling=None), units or ""
         return replace(source, units=units, fps=1 / self.interval if self.interval else source.fps)
+
+
+def _read_table(path: Path) -> dict[float, float]:
+    """The value of each index. A row holds the two, and any lines before the first row are a heading."""
+    table: dict[float, float] = {}
+    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
+        text = line.partition("#")[0].replace('"', "").replace("\N{MINUS SIGN}", "-").lower().strip()
+        row = _ROW.fullmatch(text.rstrip(",; \t"))
+        # A comma cannot both part the columns and mark the decimals, unless the value is quoted.
+        if row and float(row[1]) not in table and line.partition('"')[0].rstrip(",; \t").count(",") < 2:
+            table[float(row[1])] = float(row[2].replace(",", "."))
+        elif text.strip(",; \t") and (table or re.match(r"[-+\d][\d.e+]*[,;\s]+[-+.\d]", text)):
+            raise InputError(
+                f"Line {number} of {path} is {line[:40]!r}, but each row needs an index of its own and then "
+                "its value or nan, such as 17,0.25."
+            )
+    if not table:
+        raise InputError(f"{path} has no row of an index and its value, such as 17,0.25, in UTF-8.")
+    return table
+
+
+def _looked_up(indices: np.ndarray, table: dict[float, float], name: object) -> np.ndarray:
+    """The value of each pixel of a picture of indices. NaN stays."""
+    if indices.shape[2] > 1:
+        raise InputError(f"--palette is for pictures of indices, but {name} has {indices.shape[2]} channels.")
+    present, places = np.unique(indices, return_inverse=True)
+    if unknown := [index for index in present.tolist() if index not in table and index == index]:
+        raise InputError(
+            f"{name} uses the index {unknown[0]:g}, which --palette does not list. Give it a value, or nan."
+        )
+    values = np.array([table.get(index, np.nan) for index in present.tolist()], np.float32)
+    return values[places].reshape(indices.shape)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,6 +87,10 @@ class Source:
     times: np.ndarray | None = None
     calendar: str | None = None
     grid: Grid | None = None
+
+    def mapped(self, change: Callable[[Frame], Frame], **attributes: Any) -> "Source":
+        """The recording with each frame changed as it is read, and with these other attributes."""
+        return replace(self, read=lambda step: map(change, self.read(step)), **attributes)
 
     def first_pixels(self) -> np.ndarray:
         """Its first frame."""

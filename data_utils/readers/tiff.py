@@ -53,12 +53,11 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
         raise InputError(f"{path} is not a TIFF file, or is damaged or cut off: {error}") from error
 
 
-def _count_pages(file: tifffile.TiffFile, path: Path) -> int:
+def _require_whole(file: tifffile.TiffFile, path: Path) -> None:
     pages = len(file.pages)
     file.filehandle.seek(file.pages.next_page_offset or 0)
     if not pages or file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
         raise InputError(f"{path} is cut off after {pages} pages.")
-    return pages
 
 
 def _full_pages(file: tifffile.TiffFile) -> list[int]:
@@ -203,7 +202,8 @@ def open_tiff(path: Path, name: str, options: ArrayOptions) -> list[Source]:
     """
     axes = parse_axes(options.axes) if options.axes else ""
     with _opened(path) as file:
-        if _count_pages(file, path) and (options.palette or _is_a_map(file.pages.first, axes)):
+        _require_whole(file, path)
+        if options.palette or _is_a_map(file.pages.first, axes):
             array = open_geotiff(path, _full_pages(file), axes, raw=bool(options.palette))
             return recordings_in(array, path, name, options.interval)
         series = file.series[0] if axes else None

@@ -30,22 +30,8 @@ SUFFIXES = frozenset(
 )
 # FFmpeg would otherwise also draw text files as video, and follow playlists to other files and hosts.
 CONTAINERS = (
-    *(
-        "apng",
-        "asf",
-        "avi",
-        "dv",
-        "flv",
-        "gif",
-        "h264",
-        "hevc",
-        "ivf",
-        "jpeg_pipe",
-        "m4v",
-        "matroska",
-        "mjpeg",
-    ),
-    *("mov", "mpeg", "mpegts", "mpegvideo", "mxf", "nut", "ogg", "yuv4mpegpipe"),
+    *("apng", "asf", "avi", "dv", "flv", "gif", "h264", "hevc", "ivf", "jpeg_pipe", "m4v", "matroska"),
+    *("mjpeg", "mov", "mpeg", "mpegts", "mpegvideo", "mxf", "nut", "ogg", "yuv4mpegpipe"),
     *("flac", "mp3", "wav"),  # These are opened only to say that they are sound.
 )
 _JOINABLE = ("mpeg", "mpegts")
@@ -198,9 +184,7 @@ class _Clock:
             return False
         before, self._last = self._last, float(packet.dts * (packet.time_base or 0))
         passed = 0 if before is None else self._last - before
-        backwards = passed < (
-            0 if packet.is_keyframe else -_JUMP_SECONDS
-        )  # Between key frames, it may jitter.
+        backwards = passed < (0 if packet.is_keyframe else -_JUMP_SECONDS)  # Other frames may jitter.
         if backwards or (self._step and passed > max(_JUMP_SECONDS, 10 * self._step)):
             return True
         self._step = abs(passed)
