@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from precnet_keras.data_utils.io.errors import InputError
+
 
 class Dataset(NamedTuple):
     """A module of this package, and the options of `precnet prepare` that its `find_splits` takes."""
@@ -35,8 +37,10 @@ def prepare_dataset(
     **options: Any,
 ) -> list[Path]:
     """Write the splits of the copy at `roots` into `folder`. The size and fit default to the paper's."""
-    building = importlib.import_module(f"{__name__}.building")  # Not above, so that `--help` stays quick.
-    splits = importlib.import_module(f"{__name__}.{DATASETS[dataset].module}").find_splits(
-        roots, name, **options
-    )
-    return building.build(building.select(splits, name), folder, size=size, fit=fit)
+    from precnet_keras.data_utils.datasets.building import build  # Not above, so that `--help` stays quick.
+
+    module = importlib.import_module(f"{__name__}.{DATASETS[dataset].module}")
+    splits = module.find_splits(roots, name, **options)
+    if not (chosen := [split for split in splits if name in (None, split.name)]):
+        raise InputError(f"This copy has no {name} split, only {', '.join(split.name for split in splits)}.")
+    return build(chosen, Path(folder), size, fit)

@@ -7,7 +7,6 @@ then moved into the sets one by one, so the job needs little more disk than its 
 import hashlib
 import io
 import math
-import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,8 +19,9 @@ import numpy as np
 from tqdm import tqdm
 
 from precnet_keras.data_utils.io.archives import Member
-from precnet_keras.data_utils.io.atomic import staged
+from precnet_keras.data_utils.io.atomic import folder_while_needed, staged
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.io.prefetch import usable_cores
 from precnet_keras.data_utils.io.progress import note
 from precnet_keras.data_utils.preprocessing import DEFAULT_SIZE, Preprocessor, Target
 from precnet_keras.data_utils.readers.source import Source
@@ -70,14 +70,6 @@ class FoundSplit:
     channels: int = 3
 
 
-def select(splits: Sequence[FoundSplit], name: str | None) -> list[FoundSplit]:
-    """The split of that name, or all of them."""
-    chosen = [split for split in splits if name in (None, split.name)]
-    if not chosen:
-        raise InputError(f"This copy has no {name} split, only {', '.join(split.name for split in splits)}.")
-    return chosen
-
-
 def _digest(*facts: object) -> str:
     return hashlib.blake2b(repr(facts).encode(), digest_size=16).hexdigest()
 
@@ -104,9 +96,7 @@ def _decode(item: Item, part: Path, target: Target, stop: threading.Event) -> No
 
 def _decode_all(todo: dict[Path, Item], done: int, target: Target) -> None:
     # Threads suffice: FFmpeg and Pillow let go of the interpreter while they decode and resize.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    stop = threading.Event()
-    pool = ThreadPoolExecutor(cores)
+    stop, pool = threading.Event(), ThreadPoolExecutor(usable_cores())
     try:
         jobs = [pool.submit(_decode, item, part, target, stop) for part, item in todo.items()]
         with tqdm(desc="Decoding", total=done + len(jobs), initial=done, unit=" videos", disable=None) as bar:
@@ -147,15 +137,10 @@ def _write(split: FoundSplit, parts: Sequence[Path], folder: Path, target: Targe
 
 
 def build(
-    splits: Sequence[FoundSplit],
-    folder: str | os.PathLike[str],
-    *,
-    size: tuple[int, int] | None = None,
-    fit: str | None = None,
-    report: Callable[[str], object] = note,
+    splits: Sequence[FoundSplit], folder: Path, size: tuple[int, int] | None, fit: str | None
 ) -> list[Path]:
     """Write one set for each split into `folder`, by default in the paper's shape. Return their paths."""
-    first, folder = splits[0], Path(folder)
+    first = splits[0]
     target = Target(size or first.shape[0], FPS, first.channels, fit or first.shape[1])
     work = folder / f".resume-{first.dataset}"
     pending: list[tuple[FoundSplit, list[Path], Path]] = []
@@ -172,19 +157,12 @@ def build(
     todo = {part: item for part, item in items.items() if not part.exists()}
     total = sum(len(split.items) for split in splits)
     if len(todo) < total:
-        report(f"Resuming: {total - len(todo):,} of {total:,} recordings are done.")
+        note(f"Resuming: {total - len(todo):,} of {total:,} recordings are done.")
 
-    made = [path for path in (work, *work.parents) if not path.exists()]
-    work.mkdir(parents=True, exist_ok=True)
-    try:
+    with folder_while_needed(work):
         _decode_all(todo, total - len(todo), target)
         for split, parts, started in pending:
             started.touch()
             _write(split, parts, folder, target)
-    except BaseException:
-        for path in made:
-            if not any(path.iterdir()):
-                path.rmdir()
-        raise
     shutil.rmtree(work)
     return [folder / f"X_{split.name}.hkl" for split in splits]

@@ -67,7 +67,7 @@ def staging(*, replace: bool = False) -> Iterator[Callable[[PathLike], Path]]:
         def draft_of(path: PathLike) -> Path:
             path = Path(path)
             if path.parent not in hidden:
-                stack.enter_context(_folder_while_needed(path.parent))
+                stack.enter_context(folder_while_needed(path.parent))
                 folder = tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=path.parent)
                 hidden[path.parent] = str(Path(stack.enter_context(folder)))
             return drafts.setdefault(path, Path(hidden[path.parent], path.name))
@@ -127,7 +127,7 @@ def _no_room(number: int, path: Path) -> WriteError:
 
 
 @contextmanager
-def _folder_while_needed(folder: Path) -> Iterator[None]:
+def folder_while_needed(folder: Path) -> Iterator[None]:
     """Make a folder, and take away what was made if the work fails."""
     made = [each for each in (folder, *folder.parents) if not each.exists()]
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,11 @@
 """Render worlds as clips."""
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
+from precnet_keras.data_utils.io.prefetch import usable_cores
 from precnet_keras.data_utils.sinav.channels import CHANNELS, checked_channels, measure
 from precnet_keras.data_utils.sinav.light import LEVELS, Light
 from precnet_keras.data_utils.sinav.settings import require_whole
@@ -19,7 +19,7 @@ from precnet_keras.data_utils.types import Clip, Frame
 def checked_workers(workers: int | None) -> int:
     """The number of threads to use. None means one for each core that this process may run on."""
     if workers is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return usable_cores()
     require_whole("workers", workers, 1)
     return workers
 

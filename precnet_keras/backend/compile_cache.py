@@ -20,6 +20,7 @@ from pathlib import Path
 from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.download import cache_folder
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.io.prefetch import usable_cores
 
 _LIMIT, _USUAL_MEGABYTES = "PRECNET_COMPILE_CACHE_MB", 500
 _SETTINGS = ("XLA_FLAGS", "TF_XLA_FLAGS", "TF_ENABLE_ONEDNN_OPTS", "TF_NUM_INTRAOP_THREADS")
@@ -83,12 +84,10 @@ def _key() -> str:
 
     facts = [
         *((name, importlib.import_module(name).__version__) for name in BACKEND.libraries),
-        *(
-            binding.get_process_triple(),
-            binding.get_host_cpu_name(),
-            binding.get_host_cpu_features().flatten(),
-        ),
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+        binding.get_process_triple(),
+        binding.get_host_cpu_name(),
+        binding.get_host_cpu_features().flatten(),
+        usable_cores(),
         *map(os.environ.get, _SETTINGS),
     ]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

@@ -9,8 +9,8 @@ import numpy as np
 
 from precnet_keras.data_utils import depth_maps
 from precnet_keras.data_utils.datasets.building import FPS, FoundSplit, Item
-from precnet_keras.data_utils.datasets.kitti import eigen, lidar, next_frame
-from precnet_keras.data_utils.datasets.kitti.drives import DRIVES
+from precnet_keras.data_utils.datasets.kitti import lidar, next_frame
+from precnet_keras.data_utils.datasets.kitti.drives import DRIVES, EIGEN_FRAMES
 from precnet_keras.data_utils.datasets.kitti.raw import KittiRaw, unbroken
 from precnet_keras.data_utils.io.archives import Member, read_each
 from precnet_keras.data_utils.io.download import fetch
@@ -111,7 +111,7 @@ def _items(copy: KittiRaw, drive: str, truth: str, test: bool) -> list[Item]:
             [last],
         )
         for run in runs
-        for last in eigen.TEST_FRAMES[drive]
+        for last in EIGEN_FRAMES[drive]
         if last in run and last in maps
     ]
 
@@ -119,8 +119,8 @@ def _items(copy: KittiRaw, drive: str, truth: str, test: bool) -> list[Item]:
 def drives_of(split: str) -> list[str]:
     """A split's drives. The validation drive is PredNet's, taken out of Eigen's training drives."""
     if split == "test":
-        return list(eigen.TEST_FRAMES)
-    others = (drive for drive in DRIVES if drive not in eigen.TEST_FRAMES)
+        return list(EIGEN_FRAMES)
+    others = (drive for drive in DRIVES if drive not in EIGEN_FRAMES)
     return [drive for drive in others if (DRIVES[drive].split == "val") == (split == "val")]
 
 
@@ -132,9 +132,9 @@ def splits(roots: Sequence[Path], truth: str = "lidar") -> list[FoundSplit]:
         by_drive = {drive: _items(copy, drive, truth, split == "test") for drive in drives_of(split)}
         items = [item for each in by_drive.values() for item in each]
         if split == "test":
-            listed = sum(map(len, eigen.TEST_FRAMES.values()))
+            listed = sum(map(len, EIGEN_FRAMES.values()))
             sizes = [sum(file.location.count(f"/{CAMERA}/data/") for file in item.files) for item in items]
-            wanted = [min(n + 1, TEST_CLIP) for numbers in eigen.TEST_FRAMES.values() for n in numbers]
+            wanted = [min(n + 1, TEST_CLIP) for numbers in EIGEN_FRAMES.values() for n in numbers]
             complete, coverage = sizes == wanted, f"{len(items)} of {listed} Eigen test frames"
         else:
             complete = all(len(copy.files(drive, CAMERA)) >= DRIVES[drive].least_frames for drive in by_drive)

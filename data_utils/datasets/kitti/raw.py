@@ -20,9 +20,7 @@ class KittiRaw:
     Read the members that it gives with `Member.read`, or many at once with `archives.read_each`.
     """
 
-    def __init__(
-        self, roots: Iterable[str | os.PathLike[str]], sensors: Iterable[str] = ("image_03",)
-    ) -> None:
+    def __init__(self, roots: Iterable[str | os.PathLike[str]], sensors: Iterable[str]) -> None:
         self._files: dict[tuple[str, str], dict[int, Member]] = defaultdict(dict)
         self._calibrations: dict[tuple[str, str], Member] = {}
         self._roots = [Path(root) for root in roots]

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from precnet_keras.data_utils import FrameSet
-from precnet_keras.data_utils.datasets.kitti import depth, eigen, lidar, next_frame
+from precnet_keras.data_utils.datasets.kitti import depth, lidar, next_frame
+from precnet_keras.data_utils.datasets.kitti.drives import EIGEN_FRAMES
 from precnet_keras.data_utils.io.archives import Member
 from precnet_keras.evaluation.depth import evaluate_depth
 from tests.support.footage import assert_refused, numbered, write_images
@@ -115,15 +116,15 @@ def test_download_asks_for_missing_drives_and_calibration(raw, monkeypatch):
 
 
 def test_the_split_has_the_papers_counts():
-    numbers = [number for each in eigen.TEST_FRAMES.values() for number in each]
-    assert (len(eigen.TEST_FRAMES), len(numbers), sum(number >= 5 for number in numbers)) == (28, 697, 666)
+    numbers = [number for each in EIGEN_FRAMES.values() for number in each]
+    assert (len(EIGEN_FRAMES), len(numbers), sum(number >= 5 for number in numbers)) == (28, 697, 666)
 
 
 @pytest.mark.real_data
 def test_the_split_is_the_published_one(shared):
     ours = {
         f"{drive[:10]}/{drive}_sync/image_02/data/{number:010}.png"
-        for drive, numbers in eigen.TEST_FRAMES.items()
+        for drive, numbers in EIGEN_FRAMES.items()
         for number in numbers
     }
     assert ours == set((shared / "lists/eigen_test_files.txt").read_text().split())
