@@ -13,8 +13,8 @@ from precnet_keras.depth import DepthStream
 from precnet_keras.evaluation import FrameReport, evaluate
 from precnet_keras.inference.stream import Stream
 from precnet_keras.inference.video import Video
-from precnet_keras.visualization.colours import depth_image
-from precnet_keras.visualization.layouts import comparison
+from precnet_keras.visualization.colours import depth_image, frame_image
+from precnet_keras.visualization.layouts import error_panel
 from precnet_keras.visualization.panels import Panel, compose, with_scale
 from precnet_keras.writers import formats
 from precnet_keras.writers.outputs import new_outputs
@@ -31,20 +31,23 @@ def demo(out: Path, seed: int = 0) -> FrameReport:
     note("Predicting it...")
     model, depth = load_model(DEFAULT), DepthStream(load_model(DEPTH))
 
-    def distance_in(frame: np.ndarray) -> Panel:
-        metres = depth.step(frame)["depth"][..., 0]
-        return Panel(depth_image(metres), "Depth" if depth.scale_known else "Depth, of unknown scale")
-
     def pictures() -> Iterator[np.ndarray]:
         for frame in frames[:_START]:
             depth.step(frame)
         video = Video(model, frames, size=_DRIVE.size)
         for each in video.run(Stream(model), _START, len(frames) - _START - _FORECAST, _FORECAST):
-            actual, predicted, error = comparison(each.actual, each.units["Ahat0"], each.ahead)
-            distance = distance_in(np.asarray((predicted if each.ahead else actual).image))
-            yield from [with_scale(compose([[actual, predicted], [distance, error]]))] * (
-                3 if each.ahead else 1
-            )
+            assert each.actual is not None
+            actual, predicted = frame_image(each.actual), frame_image(each.units["Ahat0"])
+            metres = depth.step(predicted if each.ahead else actual)["depth"][..., 0]
+            above = [
+                Panel(actual, "Actual, unseen" if each.ahead else "Actual"),
+                Panel(predicted, f"Forecast +{each.ahead}" if each.ahead else "Predicted", each.ahead > 0),
+            ]
+            below = [
+                Panel(depth_image(metres), "Depth" if depth.scale_known else "Depth, of unknown scale"),
+                error_panel(each.actual, each.units["Ahat0"]),
+            ]
+            yield from [with_scale(compose([above, below]))] * (3 if each.ahead else 1)
 
     with new_outputs([out]) as [folder]:
         folder.mkdir()

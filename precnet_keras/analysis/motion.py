@@ -20,6 +20,7 @@ from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.inference.stream import forecast
 from precnet_keras.layers.frames import check_frames
 from precnet_keras.models.predictive import PredictiveModel
+from precnet_keras.visualization.colours import frame_image
 
 _BLURS = (0.5, 1, 2, 4)  # standard deviations, in pixels. Their mixtures stand for any round blur.
 _TONE_DEGREE = 4  # of the polynomial that stands for a tone curve
@@ -67,7 +68,7 @@ class Motion(Result):
         flow = self.flow[rows, columns]
         # Arrows of under a hundredth of a pixel are not blown up to look like motion.
         magnify = magnify or step / np.nanmax([0.01, *np.hypot(*flow.T)])
-        axes.imshow(_rgb(self.before), alpha=0.35)
+        axes.imshow(frame_image(self.before), alpha=0.35)
         if np.isfinite(flow).any():
             axes.quiver(columns, rows, *flow.T, scale_units="xy", scale=1 / magnify, color="C3", width=0.008)
         axes.set(xticks=[], yticks=[])
@@ -78,7 +79,7 @@ class Motion(Result):
         figure = Figure(figsize=(9, 3.4), layout="constrained")
         left, middle, right = figure.subplots(1, 3, subplot_kw={"xticks": [], "yticks": []})
         for axes, picture, title in [(left, self.before, "Before"), (middle, self.after, "After")]:
-            axes.imshow(_rgb(picture))
+            axes.imshow(frame_image(picture))
             axes.set_title(title)
         title = f"Motion, magnified {self.draw(right):.3g} times"
         right.set_title(title if np.isfinite(self.flow).all() else "No motion can be measured")
@@ -219,8 +220,3 @@ def _slopes(picture: np.ndarray) -> np.ndarray:
 
 def _interior(size: tuple[int, ...]) -> np.ndarray:
     return np.pad(np.ones(np.subtract(size, 2 * _BORDER), bool), _BORDER)
-
-
-def _rgb(picture: np.ndarray) -> np.ndarray:
-    colours = picture if picture.shape[-1] == 3 else picture.mean(axis=-1, keepdims=True).repeat(3, axis=-1)
-    return colours.clip(0, 1)

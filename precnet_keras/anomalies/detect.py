@@ -30,7 +30,7 @@ from precnet_keras.data_utils.types import Clip, Frame
 from precnet_keras.data_utils.wording import counted, lengths
 from precnet_keras.inference.video import Model, Video, as_model
 from precnet_keras.visualization.colours import frame_image, heat_image
-from precnet_keras.visualization.layouts import comparison
+from precnet_keras.visualization.layouts import error_panel
 from precnet_keras.visualization.panels import Panel, compose
 from precnet_keras.writers import formats
 from precnet_keras.writers.outputs import new_outputs
@@ -110,14 +110,8 @@ def surprise(
             with Report(folder, is_live) as report:
                 if normal:
                     normal.save(folder / "normal.npz")
-                run = _Run(
-                    footage,
-                    source if isinstance(source, live.LiveSource) else None,
-                    monitor,
-                    report,
-                    grader,
-                    on_event,
-                )
+                feed = source if isinstance(source, live.LiveSource) else None
+                run = _Run(footage, feed, monitor, report, grader, on_event)
                 heat_map = {folder / "heatmap.mp4": run.heat_map} if video else {}
                 formats.write(run.scored(), heat_map, footage.play_fps)
                 title = footage.name if len(footage.clips) > 1 else footage.clips[0].name
@@ -225,7 +219,7 @@ class _Run:
         label, top = f"Frame {row.frame}: score {row.score:.1f}", 1.5 * monitor.threshold
         actual = Panel(frame_image(monitor.frame), label, row.score >= monitor.threshold)
         if monitor.normal:
-            return compose(
-                [[actual, Panel(heat_image(seen.map, 0, top), f"Score, 0 to {top:.1f}")]], row.recording
-            )
-        return compose([[actual, comparison(monitor.frame, monitor.prediction)[2]]], row.recording)
+            beside = Panel(heat_image(seen.map, 0, top), f"Score, 0 to {top:.1f}")
+        else:
+            beside = error_panel(monitor.frame, monitor.prediction)
+        return compose([[actual, beside]], row.recording)

@@ -10,7 +10,6 @@ from precnet_keras.data_utils.types import FrameFormat
 ERROR_RANGE = 0.5
 """The error that is drawn brightest. It is fixed, so that any two pictures can be compared."""
 
-ERROR_LABEL = f"Error, 0 to {ERROR_RANGE:g}"
 DEPTH_RANGE = (2.0, 80.0)
 _STRIPES = np.array([[120] * 3, [165] * 3], np.uint8)
 
@@ -36,11 +35,6 @@ def frame_image(frame: np.ndarray) -> np.ndarray:
 def heat_image(values: np.ndarray, low: float, high: float, colours: str = "inferno") -> np.ndarray:
     """A (height, width) map in a Matplotlib colour map that runs from `low` to `high`. NaN is black."""
     return colormaps[colours]((values - low) / float(high - low or 1), bytes=True)[..., :3]
-
-
-def error_image(actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """The absolute difference of two frames in [0, 1], averaged over channels."""
-    return Palette().error(np.abs(actual - predicted))
 
 
 def depth_image(metres: np.ndarray, span: tuple[float, float] = DEPTH_RANGE) -> np.ndarray:
@@ -78,11 +72,6 @@ class Palette(NamedTuple):
         low, high = ((value - frame_format.offset) / frame_format.scale for value in span)
         return cls(frame_format, low, high if high > low else low + 1)
 
-    @property
-    def error_range(self) -> float:
-        """The error that is drawn brightest, in the network's values."""
-        return ERROR_RANGE * (self.high - self.low)
-
     def frame(self, frame: np.ndarray) -> np.ndarray:
         """A picture as it is, or measurements in a colour map, averaged over their channels."""
         if self.format is None:
@@ -93,7 +82,7 @@ class Palette(NamedTuple):
     def error(self, sizes: np.ndarray) -> np.ndarray:
         """Absolute errors of (height, width, channels), true or expected, averaged over channels."""
         values = sizes.mean(axis=2)
-        return hatched(heat_image(values, 0, self.error_range), np.isnan(values))
+        return hatched(heat_image(values, 0, ERROR_RANGE * (self.high - self.low)), np.isnan(values))
 
     def label(self, what: str) -> str:
         """The label of a panel of errors. Unless there are bars, it gives their scale."""

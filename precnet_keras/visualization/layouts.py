@@ -9,7 +9,7 @@ from PIL import Image
 from precnet_keras.data_utils.depth_maps import resize_depth, to_metres, to_stored
 from precnet_keras.data_utils.transforms import resize
 from precnet_keras.metrics import bilinear
-from precnet_keras.visualization.colours import ERROR_LABEL, Palette, depth_image, error_image, frame_image
+from precnet_keras.visualization.colours import Palette, depth_image, frame_image
 from precnet_keras.visualization.panels import Panel, compose, strip, with_bars, with_scale
 
 STRIP_SIDE = 480
@@ -26,13 +26,9 @@ class Sample(NamedTuple):
     estimates: Mapping[str, np.ndarray]
 
 
-def comparison(actual: np.ndarray | None, predicted: np.ndarray, ahead: int = 0) -> list[Panel]:
-    """The actual frame, its prediction and the error. `ahead` counts the frames of a forecast."""
-    guess = Panel(frame_image(predicted), f"Forecast +{ahead}" if ahead else "Predicted", accent=ahead > 0)
-    if actual is None:
-        return [Panel(None, "Footage has ended"), guess, Panel(None)]
-    truth = Panel(frame_image(actual), "Actual, unseen" if ahead else "Actual")
-    return [truth, guess, Panel(error_image(actual, predicted), ERROR_LABEL)]
+def error_panel(actual: np.ndarray, predicted: np.ndarray) -> Panel:
+    """The absolute difference of two frames in [0, 1], averaged over channels."""
+    return Panel(Palette().error(np.abs(actual - predicted)), Palette().label("Error"))
 
 
 def within(frame: np.ndarray, side: int) -> np.ndarray:

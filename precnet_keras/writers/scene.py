@@ -52,10 +52,8 @@ def trajectory_table(path: Path) -> Iterator[Add]:
         table.writerow(["frame", "seconds", "x", "y", "z", "yaw", "pitch", "roll", "step", "scale_known"])
 
         def add(seen: Sighting) -> None:
-            place, angles = (
-                seen.pose[:3, 3],
-                Rotation.from_matrix(seen.pose[:3, :3]).as_euler("YXZ", degrees=True),
-            )
+            place = seen.pose[:3, 3]
+            angles = Rotation.from_matrix(seen.pose[:3, :3]).as_euler("YXZ", degrees=True)
             numbers = (f"{x:.4f}" for x in (*place, *angles, np.linalg.norm(place - last)))
             seconds = "" if seen.seconds is None else f"{seen.seconds:.4f}"
             table.writerow([seen.number, seconds, *numbers, int(seen.scale_known)])
@@ -87,6 +85,12 @@ def _points(seen: Sighting) -> np.ndarray:
     return points
 
 
+def _has_moved(pose: np.ndarray, seen: Sighting) -> bool:
+    move = np.linalg.solve(pose, seen.pose)
+    far = np.linalg.norm(move[:3, 3]) >= _SPACING * seen.camera_height / HEIGHT
+    return bool(far or Rotation.from_matrix(move[:3, :3]).magnitude() >= _TURN)
+
+
 @contextmanager
 def point_cloud(path: Path) -> Iterator[Add]:
     """Binary PLY, of a view every few metres. If the scale is never known, it holds the last frame."""
@@ -99,17 +103,10 @@ def point_cloud(path: Path) -> Iterator[Add]:
             file.write(points.tobytes())
             count, drawn = count + len(points), seen.pose
 
-        def is_new(seen: Sighting) -> bool:
-            if drawn is None:
-                return True
-            move = np.linalg.solve(drawn, seen.pose)
-            far = np.linalg.norm(move[:3, 3]) >= _SPACING * seen.camera_height / HEIGHT
-            return bool(far or Rotation.from_matrix(move[:3, :3]).magnitude() >= _TURN)
-
         def add(seen: Sighting) -> None:
             nonlocal latest
             latest = seen
-            if seen.scale_known and is_new(seen):
+            if seen.scale_known and (drawn is None or _has_moved(drawn, seen)):
                 draw(seen)
 
         file.write(_PLY_HEADER.format(software=SOFTWARE, count=0).encode())
