@@ -1,7 +1,6 @@
 """Patches of normal footage, and how far a new patch is from the nearest of them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -68,13 +67,6 @@ class Trail:
         return self._means
 
 
-class Learned(NamedTuple):
-    """Exemplars, and the score that each frame of the footage got without those from near its own time."""
-
-    exemplars: "Exemplars"
-    held_out: np.ndarray
-
-
 class Exemplars:
     """The normal patches of one aspect.
 
@@ -93,11 +85,12 @@ class Exemplars:
         return _nearest(_points(patches, self.weights), self.points, self._squares) / self.level
 
     @classmethod
-    def learn(cls, recordings: Sequence[Sequence[Patches]], importance: Importance, apart: int) -> Learned:
+    def learn(
+        cls, recordings: Sequence[Sequence[Patches]], importance: Importance, apart: int
+    ) -> tuple["Exemplars", np.ndarray]:
         """Keep patches of these recordings' frames, and find the distance that is to score 1.
 
-        Args:
-            apart: A frame is scored without the exemplars that are within this many frames of it.
+        It also returns each frame's score without the exemplars that are within `apart` frames of it.
         """
         frames = [frame for recording in recordings for frame in recording]
         weights, counts = _weights(frames, importance), [len(frame.places) for frame in frames]
@@ -117,4 +110,4 @@ class Exemplars:
         held_out = np.array(highest)
         busy = held_out[held_out > 0] if held_out.any() else np.zeros(1)
         level = max(np.quantile(busy, _LEVEL_QUANTILE), importance.margin * busy.mean(), importance.least)
-        return Learned(cls(exemplars, weights, float(level)), held_out / level)
+        return cls(exemplars, weights, float(level)), held_out / level

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from precnet_keras.anomalies import sudden
 from precnet_keras.anomalies.normal import FALSE_ALARMS, Normal, Unusual, as_normal
 from precnet_keras.anomalies.patches import units_to_describe
+from precnet_keras.anomalies.view import View
 from precnet_keras.anomalies.watching import SETTLING, WARM_UP, Shown, show, whole_size
 from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.data_utils.io.errors import InputError
@@ -67,7 +68,7 @@ class Monitor:
     def reset(self) -> None:
         """Start on another recording. Its first ten frames are a warm-up, and score 0."""
         self._scorer = Unusual(self.normal) if self.normal else sudden.Novelty()
-        self._view = self.normal.view() if self.normal else None
+        self._view = View(self.normal.usual.cells, self.normal.frame_format) if self.normal else None
         self._seen = 0
         self.skip()
 

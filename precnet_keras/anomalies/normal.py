@@ -117,22 +117,17 @@ class Normal:
                 f"{video.name} has {counted(frames, 'frame')} to learn from at this rate, but at least "
                 f"{_LEAST_FRAMES} are needed. Give more normal footage."
             )
-        apart, learned = min(frames // 10, _MOST_APART), {}
+        apart, exemplars, held_out = min(frames // 10, _MOST_APART), {}, {}
         for aspect in next(filter(None, recordings))[0]:
             if IMPORTANCE[aspect].place and frames < FRAMES_FOR_PLACES:
                 continue
             patches = [[frame[aspect] for frame in recording] for recording in recordings]
-            learned[aspect] = Exemplars.learn(patches, IMPORTANCE[aspect], apart)
-        scores = np.max([each.held_out for each in learned.values()], axis=0)
+            exemplars[aspect], held_out[aspect] = Exemplars.learn(patches, IMPORTANCE[aspect], apart)
+        scores = np.max(list(held_out.values()), axis=0)
         peaks = scores[(scores > 0) & (scores == ndimage.maximum_filter1d(scores, 2 * HOLD + 1))]
         peaks = np.unique(peaks)[::-1]
-        exemplars = {aspect: each.exemplars for aspect, each in learned.items()}
         least_match = float(ndimage.median_filter(matches, HOLD - 1, mode="mirror").min())
         return cls(frame_format, frames, peaks, usual, exemplars, _digest(model), least_match)
-
-    def view(self) -> View:
-        """What shows the frames of a new recording to the model."""
-        return _view(self.usual, self.frame_format)
 
     @property
     def reading_size(self) -> tuple[int, int]:
@@ -265,10 +260,6 @@ def _digest(model: PredictiveModel) -> str:
     return hashlib.sha256(b"".join(each.tobytes() for each in model.network.get_weights())).hexdigest()
 
 
-def _view(usual: Usual, frame_format: FrameFormat) -> View:
-    return View(usual.cells, relight=not frame_format.in_units)
-
-
 def _pixels(video: Video, frame: Frame, size: tuple[int, int]) -> np.ndarray:
     """A frame as floats, at a size. A prepared set is read at its own."""
     return resize(video.frame_format.to_network(frame.pixels), size, "stretch")
@@ -299,7 +290,7 @@ def _described(
     with frame_bar(0, "Learning what is normal") as bar:
         for clip in video.clips:
             stream.reset()
-            view, describer, frames = _view(usual, video.frame_format), Describer(usual), []
+            view, describer, frames = View(usual.cells, video.frame_format), Describer(usual), []
             pixels = (_pixels(video, frame, given_size) for frame in video.ahead(clip.frames))
             for shown in video.ahead(view.show(stream, each, size, age) for age, each in enumerate(pixels)):
                 frames.append(describer.describe(shown))

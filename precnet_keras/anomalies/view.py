@@ -12,6 +12,7 @@ from scipy import ndimage
 from precnet_keras.anomalies.patches import CELL, FINE, grey_of, grid_of, in_cells
 from precnet_keras.anomalies.watching import Shown, as_floats, show
 from precnet_keras.data_utils.transforms import resize
+from precnet_keras.data_utils.types import FrameFormat
 from precnet_keras.inference.stream import UnitStream
 
 _BLACK = np.float32(0.02)  # is added before a logarithm is taken, since the darkest values are mostly noise
@@ -71,11 +72,11 @@ class View:
 
     Args:
         usual: The camera's usual picture, in fine cells.
-        relight: Whether to undo changes of light. In measurements, such a change is news.
+        frame_format: Of the footage. Changes of light are not undone in measurements, where they are news.
     """
 
-    def __init__(self, usual: np.ndarray, relight: bool) -> None:
-        self._usual, self._relight, self._started = usual.clip(0), relight, False
+    def __init__(self, usual: np.ndarray, frame_format: FrameFormat) -> None:
+        self._usual, self._relight, self._started = usual.clip(0), not frame_format.in_units, False
         self._grid = grid_of(usual.shape, CELL // FINE)
         grey = grey_of(self._usual)
         self._bright = grey >= min(grey.mean(), grey.max())

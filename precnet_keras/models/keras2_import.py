@@ -59,27 +59,21 @@ def _description_for(weights: Path) -> Path:
     own, base = (re.sub(f"(?i)(.*)weights{rest}", r"\g<1>model", weights.stem) for rest in ("", ".*"))
     folder = weights.absolute().parent
     names = [f"{stem}.json" for stem in (own, weights.stem, base)]
-    if found := _first_of(names, [folder, folder.parent]):
-        return found
-    raise InputError(
-        f"{weights} is not a whole PreCNet or PredNet model, and there is no {own}.json beside it."
-    )
+    return _other_half(weights, names, [folder, folder.parent])
 
 
 def _weights_for(description: Path) -> Path:
     own, folder = re.sub("(?i)(.*)model", r"\g<1>weights", description.stem), description.parent
     names = [stem + suffix for stem in (own, description.stem) for suffix in (".hdf5", ".h5")]
-    if found := _first_of(names, [folder / "tensorflow_weights", folder]):
-        return found
-    raise InputError(
-        f"{description} is not a whole PreCNet or PredNet model, and there is no {own}.hdf5 beside it."
-    )
+    return _other_half(description, names, [folder / "tensorflow_weights", folder])
 
 
-def _first_of(names: list[str], folders: list[Path]) -> Path | None:
+def _other_half(path: Path, names: list[str], folders: list[Path]) -> Path:
     """The file of the first of these names, in any case, that one of the folders holds."""
     held = {each.name.lower(): each for folder in reversed(folders) for each in folder.glob("*")}
-    return next((held[name.lower()] for name in names if name.lower() in held), None)
+    if found := next((held[name.lower()] for name in names if name.lower() in held), None):
+        return found
+    raise InputError(f"{path} is not a whole PreCNet or PredNet model, and there is no {names[0]} beside it.")
 
 
 def _build(description: Any, groups: h5py.Group, path: Path, saved_by: str | None) -> PredictiveModel:

@@ -8,16 +8,11 @@ from precnet_keras.data_utils.io.atomic import refuse_existing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "model", metavar="MODEL", help="a whole .h5 model, or a _weights.hdf5 beside its _model.json"
-    )
-    parser.add_argument(
-        "--out", type=Path, metavar="FILE", help="default: the same name with .keras, in this folder"
-    )
-    parser.add_argument(
-        "--fps", type=options.positive, metavar="N", help="the frame rate that it was trained at"
-    )
-    parser.add_argument(
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a whole .h5 model, or a _weights.hdf5 beside its _model.json")
+    add("--out", type=Path, metavar="FILE", help="default: the same name with .keras, in this folder")
+    add("--fps", type=options.positive, metavar="N", help="the frame rate that it was trained at")
+    add(
         "--saved-by",
         choices=("tensorflow", "theano"),
         help="the backend that saved it, if the file does not say",

@@ -48,11 +48,8 @@ def run(args: argparse.Namespace) -> None:
     if live:
         return note(summary)
     for event in sorted(found, key=lambda each: -each.score)[:_LISTED]:
-        frames = (
-            f"frame {event.frame}"
-            if event.frame == event.last_frame
-            else f"frames {event.frame} to {event.last_frame}"
-        )
+        first, last = event.frame, event.last_frame
+        frames = f"frame {first}" if first == last else f"frames {first} to {last}"
         time = "" if event.seconds is None else f", at {event.seconds:.1f} s"
         print(f"{printable(event.recording)}, {frames}{time}: score {event.score:.1f}")
     if found.accuracy:

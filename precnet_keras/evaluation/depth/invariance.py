@@ -153,10 +153,8 @@ def measure_invariance(
         raise InputError(f"The measure must be one of {', '.join(metrics)}, but got {measure!r}.")
     if data is None:
         data = [sinav.Split("test", WORLDS, scale=scale, channels=["depth"]) for scale in sinav.SCALES]
-    predictors, protocol = (
-        as_predictors(methods, [MeanDepth.name]),
-        DepthProtocol(median_scaling=median_scaling),
-    )
+    predictors = as_predictors(methods, [MeanDepth.name])
+    protocol = DepthProtocol(median_scaling=median_scaling)
     origin = add_mean_depth(predictors, mean_of)
     opened = [_open(x, skip) for x in ([data] if isinstance(data, sinav.Split | str | os.PathLike) else data)]
     if len({scale for scale, *_ in opened}) != len(opened) or not opened:
