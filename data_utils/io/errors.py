@@ -23,6 +23,9 @@ class WriteError(OSError):
     def __init__(self, number: int, path: os.PathLike[str] | None = None) -> None:
         super().__init__(number, os.strerror(number), path)
 
+    def __reduce__(self) -> tuple[type, tuple]:
+        return WriteError, (self.errno, self.filename)
+
     def __str__(self) -> str:
         if self.filename:
             return f"Could not write {self.filename}: {self.strerror}."
