@@ -12,7 +12,7 @@ from skimage.measure import block_reduce
 import precnet_keras as pk
 from precnet_keras.cli import options
 from precnet_keras.data_utils import read_footage
-from precnet_keras.inference.stream import FullSizeStream
+from precnet_keras.inference.unit_stream import NetworkStream
 from precnet_keras.metrics import mse, ssim
 
 SETTLING, PATCH = 10, 8
@@ -36,7 +36,7 @@ def main() -> None:
     parser.add_argument("--every", type=options.count, default=1, help="score every so many frames")
     args = parser.parse_args()
 
-    stream = FullSizeStream(pk.load_model(args.model), ["Ahat0", "uncertainty"])
+    stream = NetworkStream(pk.load_model(args.model), ["Ahat0", "uncertainty"])
     scores, ranks, patches = [], [], []
     for clip in read_footage(args.footage, size=args.size)[1]:
         stream.reset()

@@ -4,6 +4,7 @@ import keras  # noqa: F401  (first, so that `_register` finds no half-imported m
 
 from precnet_keras.layers.cell import Cell, Unit, Units
 from precnet_keras.layers.convolution import Coarse, ConvLSTM, Convolution
+from precnet_keras.layers.feed_forward import FeedForward
 from precnet_keras.layers.frozen.precnet_motion import PreCNetMotion, PreCNetMotionCell
 from precnet_keras.layers.network import Network
 from precnet_keras.layers.parallax.network import PreludeNetMotion, PreludeNetMotionCell
@@ -17,6 +18,7 @@ __all__ = [
     "Coarse",
     "ConvLSTM",
     "Convolution",
+    "FeedForward",
     "Network",
     "PreCNet",
     "PreCNetCell",

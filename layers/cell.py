@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import keras
 from keras import ops
@@ -15,6 +15,9 @@ from precnet_keras.layers.convolution import Convolution
 from precnet_keras.layers.fast_conv.mode import holding
 
 State: TypeAlias = Any
+WHOLE_FRAME = 14
+"""The level of a unit that has one value for the whole frame."""
+
 _clamps: ContextVar[Mapping[str, Tensor]] = ContextVar("clamps")
 
 
@@ -65,8 +68,9 @@ class Cell(keras.layers.Layer):
         pixel_max: Predicted pixels are clipped to this.
         error_activation: The name of the activation that rectifies the two halves of an error.
         error_units: The error unit of each level after the frame has been seen, if it has such units.
-        moves_pixels: Whether it is `PreCNetWarpCell`'s kind, whose motion a stream can apply at any size.
-        measures_parallax: Whether it follows the camera, and so needs the whole view with square pixels.
+        results: The units that users want beside the prediction and the heads', which an export puts out.
+        self_taught: How it learns a head's unit from data that has no targets, by that unit.
+        side_units: The units that `side_loss` reads.
         default_loss: The name of the pixel loss that it is trained by, unless another is chosen.
         reach: Set it only if the first top-down phase gives the same values at every pixel that is further
             than this from an edge. That phase is then computed on a small frame.
@@ -76,8 +80,9 @@ class Cell(keras.layers.Layer):
     pixel_max: float = 1.0
     error_activation: str = "relu"
     error_units: tuple[str, ...] = ()
-    moves_pixels: bool = False
-    measures_parallax: bool = False
+    results: tuple[str, ...] = ()
+    self_taught: ClassVar[Mapping[str, str]] = {}
+    side_units: tuple[str, ...] = ()
     default_loss: str = "l1"
     reach: int | None = None
 
@@ -89,12 +94,7 @@ class Cell(keras.layers.Layer):
     @property
     def coarsest(self) -> int:
         """How many pixels of the frame one pixel of the top level spans."""
-        return 2 ** max(unit.level for unit in self.units().values())
-
-    @property
-    def floats_per_pixel(self) -> float:
-        """The size of all the units of one step, for each pixel of the frame."""
-        return sum(unit.channels / 4**unit.level for unit in self.units().values())
+        return 2 ** max(unit.level for unit in self.units().values() if unit.level < WHOLE_FRAME)
 
     def units(self) -> dict[str, Unit]:
         """Every unit, by name."""
@@ -150,6 +150,10 @@ class Cell(keras.layers.Layer):
     def clipped(self, drive: Tensor, units: Units) -> Tensor:
         """The predicted frame `Ahat0`, from its value `Z0` before the clip."""
         return units.tap("Ahat0", ops.minimum(ops.relu(units.tap("Z0", drive)), self.pixel_max))
+
+    def side_loss(self, units: Mapping[str, Tensor], cuts: Tensor) -> Tensor:
+        """A further loss, as (batch, time), for training on long shots. `cuts` marks where one begins."""
+        return ops.zeros_like(cuts, "float32")
 
     def start_safely(self) -> None:
         """Change the first weights, where the usual ones make training fail. By default, do nothing."""

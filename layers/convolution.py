@@ -14,6 +14,7 @@ from precnet_keras.layers.fast_conv.algorithms import Direct, Kernel, ShiftAdd, 
 from precnet_keras.layers.fast_conv.mode import holding
 
 _FEWEST_TILED = 16  # output channels
+_BOTTLENECK_GAIN = 1.5  # It makes up for what the SiLU takes from the signal.
 _prepared: ContextVar[dict[int, Kernel]] = ContextVar("prepared")
 
 
@@ -116,11 +117,38 @@ class ConvLSTM(Convolution):
         self.squash = activation_named(activation)
         self.gate = activation_named(gate_activation)
 
+    def start_remembering(self) -> None:
+        """Give an untrained forget gate a bias of 1 (Jozefowicz and others, 2015)."""
+        self.bias.assign(ops.repeat(ops.array([0.0, 1.0, 0.0, 0.0]), self.filters))
+
     def update(self, hidden: Tensor, memory: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The new hidden state and cell state."""
         write, keep, candidate, read = ops.unstack(self.convolve(hidden, *inputs), 4, axis=3)
         memory = gated(self.gate, keep, memory) + gated(self.gate, write, self.squash(candidate))
         return gated(self.gate, read, self.squash(memory)), memory
+
+
+class BottleneckLSTM(keras.layers.Layer):
+    """A `ConvLSTM` at about a third of the cost: one convolution, a SiLU, and 1x1 gates that read that.
+
+    The arguments are those of `ConvLSTM`.
+    """
+
+    def __init__(
+        self, inputs: Sequence[int | Coarse], units: int, size: int, *activations: str, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        shared: dict[str, Any] = {"gain": _BOTTLENECK_GAIN, "dtype": self.dtype_policy}
+        self.mix = Convolution([units, *inputs], units, size, name=f"{self.name}_mix", **shared)
+        self.lstm = ConvLSTM([], units, 1, *activations, name=f"{self.name}_gates", **shared)
+        self.build()
+
+    def build(self, input_shape: Any = None) -> None:
+        """Its parts have made their weights already."""
+
+    def update(self, hidden: Tensor, memory: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The new hidden state and cell state."""
+        return self.lstm.update(ops.silu(self.mix.convolve(hidden, *inputs)), memory)
 
 
 class GatedUpdate(Convolution):

@@ -52,6 +52,18 @@ def as_frames(frames: ArrayLike) -> np.ndarray:
     return np.where(np.ma.getmaskarray(np.ma.asarray(frames)), np.float32(np.nan), floats)
 
 
+def as_floats(frames: np.ndarray) -> np.ndarray:
+    """A float32 copy, with 8-bit values brought to [0, 1]."""
+    return frames / np.float32(255) if frames.dtype == np.uint8 else frames.astype("float32")
+
+
+def in_channels(frames: np.ndarray, channels: int | None) -> np.ndarray:
+    """Grey frames as three equal channels, for a colour network; or what that made of them, as grey again."""
+    if (frames.shape[-1:], channels) == ((1,), 3):
+        return np.broadcast_to(frames, (*frames.shape[:-1], 3))
+    return frames.mean(axis=-1, keepdims=True) if (frames.shape[-1:], channels) == ((3,), 1) else frames
+
+
 def check_frames(frames: np.ndarray, accepted: Range | None = None) -> None:
     """Refuse an array that a network would turn into nonsense."""
     _require_dtype(frames.dtype.name)
@@ -63,6 +75,17 @@ def check_frames(frames: np.ndarray, accepted: Range | None = None) -> None:
     least, most = accepted or accepted_range(1.0)
     if low < least or high > most:
         raise InputError(f"Float frames must lie in [0, 1], but these run from {low:g} to {high:g}. {_CURE}")
+
+
+def checked_frames(frames: ArrayLike, axes: str, channels: int | None, accepted: Range) -> np.ndarray:
+    """An array with the named `axes` and then these channels. Grey frames may stand for colour ones."""
+    array = in_channels(as_frames(frames), 3) if channels == 3 else as_frames(frames)
+    if array.ndim != len(axes.split(",")) + 1 or channels not in (None, array.shape[-1]) or not array.size:
+        raise InputError(
+            f"Expected frames of shape ({axes}, {channels or 'channels'}). Received: shape={array.shape}"
+        )
+    check_frames(array, accepted)
+    return array
 
 
 def outside(frames: Tensor, accepted: Range) -> Tensor:

@@ -1,20 +1,55 @@
 """A cell as a Keras layer over whole clips, with the output modes of the original programs."""
 
+import dataclasses
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
 from keras import ops
 
 from precnet_keras.backend import compile_cache
+from precnet_keras.data_utils.types import FrameFormat
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.cell import Cell, layers_in
 from precnet_keras.layers.frames import guard, to_unit_range
 from precnet_keras.layers.resampling import cells_across
-from precnet_keras.layers.rollout import Readout, Rollout
+from precnet_keras.layers.rollout import Carry, Readout, Rollout
+
+
+class InputSpec(NamedTuple):
+    """The frames that something which forecasts can take. None leaves a matter open.
+
+    Attributes:
+        channels: How many they have. One that takes three also takes grey frames.
+        format: The size, rate and range of the footage that it was trained on.
+        size: The only height and width that it takes.
+        seen: How many of the latest frames it looks at, if it remembers no others.
+        ahead: How many frames it makes at once from those.
+        any_size: It brings large frames to its own scale by itself, so it is best given them whole.
+        whole_width: It needs the camera's whole view with square pixels, and by default this many columns.
+    """
+
+    channels: int | None = None
+    format: FrameFormat | None = None
+    size: tuple[int, int] | None = None
+    seen: int | None = None
+    ahead: int = 1
+    any_size: bool = False
+    whole_width: int | None = None
+
+    @property
+    def usual_format(self) -> FrameFormat:
+        """The footage that it was trained on, or else the default one that it can take."""
+        default = FrameFormat(*self.size) if self.size else FrameFormat()
+        return self.format or dataclasses.replace(default, channels=self.channels or default.channels)
+
+    def whole_view(self, shape: Sequence[int]) -> tuple[int, int]:
+        """The size at which it sees all of a frame of this shape, with square pixels."""
+        width = self.format.width if self.format else self.whole_width or shape[1]
+        return max(1, round(shape[0] * width / shape[1])), width
 
 
 def _mean(unit: Tensor) -> Tensor:
@@ -54,6 +89,11 @@ class Network(keras.layers.Layer):
         data_format: Only `channels_last`.
         cell: Another layer's cell, to share its weights.
         frozen: The places in `weights` of those that are not trained, which is how a file keeps them so.
+        trained_side: The short side of the frames that it was trained on, for a network that takes any size.
+
+    Attributes:
+        needs: What the architecture asks of its frames.
+        driver: The kind of `Rollout` that runs the cell.
 
     Call arguments:
         clips: (batch, time, height, width, channels), as uint8 or as floats in [0, 1]. Any length and size.
@@ -61,11 +101,15 @@ class Network(keras.layers.Layer):
         output_mode: Overrides the layer's. A list of modes gives a dict, from one pass.
         extrap_start_time: Overrides the layer's.
         training: Changes the speed, never the result.
+        carry: For a clip that goes on from an earlier one.
 
     Output shape:
         (batch, time, ...) with `return_sequences`, otherwise (batch, ...). Step t of `prediction` is made
         from the frames before t.
     """
+
+    needs = InputSpec()
+    driver = Rollout
 
     def __init__(
         self,
@@ -80,6 +124,7 @@ class Network(keras.layers.Layer):
         cell: Cell | None = None,
         trainable: bool = True,
         frozen: Sequence[int] = (),
+        trained_side: int | None = None,
         **kwargs: Any,
     ) -> None:
         compile_cache.start()
@@ -95,7 +140,7 @@ class Network(keras.layers.Layer):
         self._freeze(frozen)
         self._architecture = json.dumps(dict(architecture), default=_plain)
         self.output_mode = output_mode or ("error" if self.cell.error_units else "prediction")
-        self.extrap_start_time = extrap_start_time
+        self.extrap_start_time, self.trained_side = extrap_start_time, trained_side
         self.return_sequences, self.recompute = return_sequences, recompute
         self.input_spec = keras.InputSpec(ndim=5, axes={-1: self.cell.channels})
         self._readouts(self.output_mode)
@@ -109,13 +154,14 @@ class Network(keras.layers.Layer):
         output_mode: str | Sequence[str] | None = None,
         extrap_start_time: int | None = None,
         training: bool = False,
+        carry: Carry | None = None,
     ) -> Any:
         modes = output_mode or self.output_mode
         wanted = [modes] if isinstance(modes, str) else modes
         readouts = {key: readout for mode in wanted for key, readout in self._readouts(mode).items()}
         start = self.extrap_start_time if extrap_start_time is None else extrap_start_time
         spoiled = guard(clips, self.cell.pixel_max)
-        kept = Rollout(self.cell, readouts).run(to_unit_range(clips), start, self.recompute, training)
+        kept = self.rollout(readouts).run(to_unit_range(clips), start, self.recompute, training, carry)
         if spoiled is not None:
             kept = {key: value + spoiled for key, value in kept.items()}
         if not self.return_sequences:
@@ -131,6 +177,7 @@ class Network(keras.layers.Layer):
         output_mode: str | Sequence[str] | None = None,
         extrap_start_time: int | None = None,
         training: bool = False,
+        carry: Carry | None = None,
     ) -> Any:
         mode = output_mode or self.output_mode
         if not isinstance(mode, str):
@@ -146,6 +193,7 @@ class Network(keras.layers.Layer):
             "name": self.name,
             "trainable": self.trainable,
             **({"frozen": frozen} if frozen and self.trainable else {}),
+            **({"trained_side": self.trained_side} if self.trained_side else {}),
             "dtype": keras.dtype_policies.serialize(self.dtype_policy),
             **self.architecture,
             "output_mode": self.output_mode,
@@ -163,6 +211,15 @@ class Network(keras.layers.Layer):
         By default those are the constructor's arguments of the same names.
         """
         return {**arguments, "channels": channels, **({"widths": widths} if widths else {})}
+
+    def rollout(self, readouts: Mapping[str, Readout], clamps: Mapping[str, Tensor] | None = None) -> Rollout:
+        """What runs the cell through time, and keeps these units."""
+        return self.driver(self.cell, readouts, clamps, self.trained_side)
+
+    @property
+    def spec(self) -> InputSpec:
+        """The frames that it takes."""
+        return self.needs._replace(channels=self.cell.channels)
 
     @property
     def architecture(self) -> dict[str, Any]:
@@ -226,8 +283,5 @@ class Network(keras.layers.Layer):
             return (*leading, height and width and height * width * channels + self.cell.levels)
         [(name, _)] = self._readouts(mode).values()
         unit = self.cell.units()[name]
-        return (
-            *leading,
-            *(side and cells_across(side, 2**unit.level) for side in (height, width)),
-            unit.channels,
-        )
+        stride = self.rollout({}).stride(unit, height or 1, width or 1)
+        return (*leading, *(side and cells_across(side, stride) for side in (height, width)), unit.channels)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import keras
 
-from precnet_keras.layers.activations import Tensor, activation_named
+from precnet_keras.layers.activations import Tensor, activation_named, hard_sigmoid
 from precnet_keras.layers.cell import Cell, Unit, Units, pyramid, sizes
-from precnet_keras.layers.convolution import Coarse, ConvLSTM, Convolution
+from precnet_keras.layers.convolution import BottleneckLSTM, Coarse, ConvLSTM, Convolution
 from precnet_keras.layers.network import Network, arguments_for, stretched
-from precnet_keras.layers.resampling import pool
+from precnet_keras.layers.resampling import from_patches, pool, to_patches
 
 
 class PreCNetState(NamedTuple):
@@ -37,9 +37,13 @@ class PreCNetCell(Cell):
         LSTM_activation: str = "tanh",
         LSTM_inner_activation: str = "hard_sigmoid",
         single_lstm: bool = False,
+        patch: int = 1,
+        bottleneck: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        if patch not in (1, 2, 4, 8):
+            raise ValueError(f"`patch` must be 1, 2, 4 or 8. Received: patch={patch}")
         levels = max(len(stack_sizes), 1)
         self.A_sizes = A = sizes("stack_sizes", stack_sizes, levels)
         self.R_sizes = R = sizes("R_stack_sizes", R_stack_sizes, levels)
@@ -52,21 +56,22 @@ class PreCNetCell(Cell):
             )
         self.channels, self.top = A[0], levels - 1
         self.error_units = tuple(f"Ebu{level}" for level in range(levels))
-        if type(self) is PreCNetCell:  # a subclass may add something that depends on position
+        if type(self) is PreCNetCell and patch == 1:  # a subclass may add something that depends on position
             self.reach = sum(
                 size // 2 * 2**i
                 for stack in (Ahat_filt_sizes, R_filt_sizes[:-1])
                 for i, size in enumerate(stack)
             )
-        self.pixel_max, self.single_lstm = pixel_max, single_lstm
+        self.pixel_max, self.single_lstm, self.patch = pixel_max, single_lstm, patch
         self.error_activation = error_activation
         self.activate = activation_named(Ahat_activation)
 
-        def lstm(name: str, level: int, *inputs: int | Coarse) -> ConvLSTM:
+        def lstm(name: str, level: int, *inputs: int | Coarse) -> ConvLSTM | BottleneckLSTM:
             shape = (inputs, R[level], R_filt_sizes[level], LSTM_activation, LSTM_inner_activation)
-            return ConvLSTM(*shape, name=f"{name}_{level}", dtype=self.dtype_policy)
+            kind = BottleneckLSTM if bottleneck else ConvLSTM
+            return kind(*shape, name=f"{name}_{level}", dtype=self.dtype_policy)
 
-        lower = range(self.top)
+        A, lower = (A[0] * patch**2, *A[1:]), range(self.top)
         if single_lstm:
             self.down = [lstm("down", i, Coarse(2 * A[i + 1]), 2 * A[i]) for i in lower]
             self.up = []
@@ -89,7 +94,7 @@ class PreCNetCell(Cell):
             if i > 0:
                 Ahat[i] = units.tap(f"Ahat{i}", self.activate(self.decoders[i].convolve(R[i])))
                 E[i] = units.tap(f"Etd{i}", self.error(Ahat[i], units.tap(f"Atd{i}", A[i])))
-        Ahat[0] = self.clipped(self.decoders[0].convolve(R[0]), units)
+        Ahat[0] = self.clipped(from_patches(self.decoders[0].convolve(R[0]), self.patch), units)
         return PreCNetState(R, C, Ahat, A, E), units
 
     def correct(self, state: PreCNetState, frame: Tensor) -> tuple[PreCNetState, Units]:
@@ -97,7 +102,7 @@ class PreCNetCell(Cell):
         units = Units()
         # The paper compares the frame at the foot of the top-down phase, so these go by two names.
         A[0] = units.tap("Abu0", units.tap("Atd0", frame))
-        E[0] = units.tap("Ebu0", units.tap("Etd0", self.error(Ahat[0], A[0])))
+        E[0] = to_patches(units.tap("Ebu0", units.tap("Etd0", self.error(Ahat[0], A[0]))), self.patch)
         for i in range(self.top):
             if self.single_lstm:
                 R[i], C[i] = self.down[i].update(R[i], C[i], E[i + 1], E[i])
@@ -112,16 +117,28 @@ class PreCNetCell(Cell):
         return state.Ahat[0]
 
     def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> PreCNetState:
-        R, A = self.R_sizes, self.A_sizes
-        return PreCNetState(
-            *(pyramid(batch, height, width, depths) for depths in (R, R, A, A, [2 * a for a in A]))
+        depths = (self.channels * self.patch**2, *self.A_sizes[1:])
+        R, C, A, E = (
+            pyramid(batch, height // self.patch, width // self.patch, each)
+            for each in (self.R_sizes, self.R_sizes, depths, [2 * a for a in depths])
         )
+        A[0] = from_patches(A[0], self.patch)
+        return PreCNetState(R, C, A, list(A), E)
 
     def start_safely(self) -> None:
+        """Smooth gates also start by remembering."""
         self.start_grey(self.decoders[0])
+        for each in self.convolutions():
+            if isinstance(each, ConvLSTM) and each.gate is not hard_sigmoid:
+                each.start_remembering()
 
     def units(self) -> dict[str, Unit]:
-        return precnet_units(self.A_sizes, self.R_sizes)
+        """With patches, every map but those of the frame itself is that much coarser."""
+        halvings = self.patch.bit_length() - 1
+        return {
+            name: unit._replace(level=unit.level + halvings) if unit.level or name[0] in "RC" else unit
+            for name, unit in precnet_units(self.A_sizes, self.R_sizes).items()
+        }
 
 
 def precnet_units(A_sizes: Sequence[int], R_sizes: Sequence[int]) -> dict[str, Unit]:
@@ -154,6 +171,9 @@ class PreCNet(Network):
             `Etd`, `Abu`, `Ebu`, `Rbu` and `Cbu` followed by a level; the top level has no `Rbu` or `Cbu`.
         single_lstm: Give each level one LSTM, which runs in both phases and reads the newest error from
             above and the level's own.
+        patch: The bottom level takes each square of this side as one pixel. The paper's is 1. At 4, every
+            map has a sixteenth of the pixels, and a convolution sees four times as far.
+        bottleneck: Use `BottleneckLSTM`s, which are cheaper than the paper's.
     """
 
     cell_class: type[Cell] = PreCNetCell
@@ -173,6 +193,8 @@ class PreCNet(Network):
         extrap_start_time: int | None = None,
         *,
         single_lstm: bool = False,
+        patch: int = 1,
+        bottleneck: bool = False,
         **kwargs: Any,
     ) -> None:
         architecture = arguments_for(PreCNetCell, locals())

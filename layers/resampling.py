@@ -75,6 +75,8 @@ def named_channels(x: Tensor, widths: Mapping[str, int]) -> dict[str, Tensor]:
 
 def to_patches(x: Tensor, side: int) -> Tensor:
     """Stack the pixels of every square of this side along the channels."""
+    if side == 1:
+        return x
     batch, height, width, channels = ops.shape(x)
     x = ops.swapaxes(ops.reshape(x, (batch, height // side, side, width // side, side * channels)), 2, 3)
     return ops.reshape(x, (batch, height // side, width // side, side * side * channels))
@@ -83,27 +85,29 @@ def to_patches(x: Tensor, side: int) -> Tensor:
 @replaceable
 def from_patches(x: Tensor, side: int) -> Tensor:
     """The inverse of `to_patches`."""
+    if side == 1:
+        return x
     batch, height, width, channels = ops.shape(x)
     x = ops.swapaxes(ops.reshape(x, (batch, height, width, side, channels // side)), 2, 3)
     return ops.reshape(x, (batch, height * side, width * side, channels // side**2))
 
 
-def cells_across(pixels: Tensor, stride: int) -> Tensor:
+def cells_across(pixels: Tensor, stride: Tensor) -> Tensor:
     """How many cells of `stride` pixels it takes to cover `pixels`."""
     return (pixels + stride - 1) // stride
 
 
-def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
+def pad_to_multiple(x: Tensor, multiple: Tensor) -> Tensor:
     """Repeat the bottom and right edges until both sides are multiples of `multiple`."""
     for axis in (1, 2):
         side = ops.shape(x)[axis]
-        if not isinstance(side, int) or side % multiple:
+        if not (isinstance(side, int) and isinstance(multiple, int)) or side % multiple:
             positions = ops.arange(cells_across(side, multiple) * multiple, dtype="int32")
             x = ops.take(x, ops.minimum(positions, side - 1), axis=axis)
     return x
 
 
-def crop(x: Tensor, height: Tensor, width: Tensor, stride: int) -> Tensor:
+def crop(x: Tensor, height: Tensor, width: Tensor, stride: Tensor) -> Tensor:
     """The part of a map, `stride` times coarser than the frame, that lies over the unpadded frame."""
     return x[:, : cells_across(height, stride), : cells_across(width, stride)]
 

@@ -1,7 +1,9 @@
 """The driver that every architecture shares: time, padding, extrapolation, and which units are kept."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import keras
@@ -11,7 +13,7 @@ from precnet_keras.backend.base import Outputs
 from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.layers.activations import Tensor
-from precnet_keras.layers.cell import Cell, State, Units, clamping
+from precnet_keras.layers.cell import Cell, State, Unit, Units, clamping
 from precnet_keras.layers.convolution import using
 from precnet_keras.layers.fast_conv.algorithms import Kernel, for_small_maps
 from precnet_keras.layers.fast_conv.mode import fast, fast_conv
@@ -33,6 +35,21 @@ class Kernels(NamedTuple):
     others: list[Tensor]
 
 
+@dataclass(frozen=True)
+class Carry:
+    """How a clip goes on from the one before it in a long shot.
+
+    Attributes:
+        stride: How many frames later the next clip begins. Any forecast starts there too.
+        take: From the state before any frame, the one to start from.
+        keep: Is given the state from which the next clip starts.
+    """
+
+    stride: int
+    take: Callable[[State], State]
+    keep: Callable[[State], None]
+
+
 class Rollout:
     """Runs a cell through time.
 
@@ -44,12 +61,17 @@ class Rollout:
         cell: The architecture.
         readouts: What to keep at each step, by the name that it is to have.
         clamps: Units to hold at fixed values.
+        trained_side: As for `Network`.
     """
 
     def __init__(
-        self, cell: Cell, readouts: Mapping[str, Readout], clamps: Mapping[str, Tensor] | None = None
+        self,
+        cell: Cell,
+        readouts: Mapping[str, Readout],
+        clamps: Mapping[str, Tensor] | None = None,
+        trained_side: int | None = None,
     ) -> None:
-        self.cell, self.readouts, self.clamps = cell, readouts, clamps or {}
+        self.cell, self.readouts, self.clamps, self.trained_side = cell, readouts, clamps or {}, trained_side
         self.units = cell.units()
         self.multiple, self.convolutions = cell.coarsest, cell.convolutions()
         prepared = {id(weight) for each in self.convolutions for weight in each.weights}
@@ -62,6 +84,16 @@ class Rollout:
         """The cell's weights as they are now, ready for the other methods."""
         others = [ops.convert_to_tensor(weight) for weight in self.others]
         return Kernels([convolution.prepare() for convolution in self.convolutions], others)
+
+    def stride(self, unit: Unit, height: Tensor, width: Tensor) -> Tensor:
+        """How many pixels of such a frame one pixel of a unit spans."""
+        return 2**unit.level
+
+    def floats(self, height: int, width: int) -> float:
+        """The size of all the units of one step on such a frame."""
+        return sum(
+            x.channels * height * width / self.stride(x, height, width) ** 2 for x in self.units.values()
+        )
 
     def start(
         self, kernels: Kernels, batch: Tensor, height: Tensor, width: Tensor, training: bool = False
@@ -103,13 +135,20 @@ class Rollout:
         Returns the units of step t that see the frame, and the other units of step t + 1.
         """
         _, height, width, _ = ops.shape(frame)
+        state, bottom_up = self.observe(kernels, state, frame, extrapolate)
+        with self._bound(kernels):
+            state, top_down = self.cell.predict(state)
+        return state, self._read(Units(bottom_up | top_down), height, width)
+
+    def observe(
+        self, kernels: Kernels, state: State, frame: Tensor, extrapolate: Tensor | bool = False
+    ) -> tuple[State, Units]:
+        """The first half of `step`, with all its units as the cell made them."""
         frame = pad_to_multiple(frame, self.multiple)
         measured = is_measured(frame)
         ignored = extrapolate if isinstance(extrapolate, bool) else ops.cast(extrapolate, "bool")
         with self._bound(kernels):
-            state, bottom_up = self.cell.observe(state, ops.where(measured, frame, 0.0), measured, ignored)
-            state, top_down = self.cell.predict(state)
-        return state, self._read(Units(bottom_up | top_down), height, width)
+            return self.cell.observe(state, ops.where(measured, frame, 0.0), measured, ignored)
 
     def run(
         self,
@@ -117,6 +156,7 @@ class Rollout:
         extrap_start_time: int | None = None,
         recompute: bool = False,
         training: bool = False,
+        carry: Carry | None = None,
     ) -> Outputs:
         """The readouts of whole clips, each as (batch, time, ...).
 
@@ -125,20 +165,32 @@ class Rollout:
         batch, length, height, width, _ = ops.shape(clips)
         frames, kernels = ops.swapaxes(clips, 0, 1), self.kernels()
         state, first = self.start(kernels, batch, height, width, training)
-        # The backward pass traces the step again, later, and must take the same path.
-        advance = keras.remat(fast_conv(fast())(self.step)) if recompute else self.step
-
-        def at(t: Tensor) -> tuple[Tensor, ...]:
-            frame = ops.take(frames, t, axis=0)
-            if extrap_start_time is None:
-                return (frame,)
-            return frame, ops.cast(t >= extrap_start_time, "float32")  # remat takes no booleans
-
         like = {key: self._blank(key, batch, height, width) for key in self.readouts}
+
+        def along(state: State, begin: int, stop: Tensor, extrapolate: bool | None) -> tuple[State, Outputs]:
+            """Steps `begin` to `stop`. If `extrapolate` is None, each step finds it out from the time."""
+            step = self.step if extrapolate is None else functools.partial(self.step, extrapolate=extrapolate)
+            # The backward pass traces the step again, later, and must take the same path.
+            advance = keras.remat(fast_conv(fast())(step)) if recompute else step
+
+            def at(state: State, t: Tensor) -> tuple[State, Outputs]:
+                switch = [] if extrapolate is not None else [t >= extrap_start_time]
+                frame = ops.take(frames, begin + t, axis=0)
+                return advance(kernels, state, frame, *(ops.cast(x, "float32") for x in switch))  # for remat
+
+            return BACKEND.scan(at, state, stop - begin, like)
+
         # The last frame is looked at only if a unit needs it, or if the loop would be empty without it.
         fewer = max(length - 1, 1) if isinstance(length, int) else ops.maximum(length - 1, 1)
         steps = length if len(first) < len(like) else fewer
-        _, kept = BACKEND.scan(lambda state, t: advance(kernels, state, *at(t)), state, steps, like)
+        if carry is None:
+            _, kept = along(state, 0, steps, False if extrap_start_time is None else None)
+        else:
+            state, kept = along(carry.take(state), 0, carry.stride, False)
+            carry.keep(state)
+            if steps > carry.stride:
+                _, rest = along(state, carry.stride, steps, extrap_start_time is not None)
+                kept = {key: ops.concatenate([kept[key], rest[key]]) for key in kept}
         for key, value in first.items():
             kept[key] = ops.concatenate([value[None], kept[key][: length - 1]])
         return {key: ops.swapaxes(value, 0, 1) for key, value in kept.items()}
@@ -154,7 +206,7 @@ class Rollout:
         outputs = {}
         for key, (name, reduce) in self.readouts.items():
             if name in units:
-                value = crop(units[name], height, width, 2 ** self.units[name].level)
+                value = crop(units[name], height, width, self.stride(self.units[name], height, width))
                 outputs[key] = reduce(value) if reduce else value
         return outputs
 

@@ -14,7 +14,6 @@ from precnet_keras.catalog import pretrained
 from precnet_keras.catalog.presets import PRESETS
 from precnet_keras.data_utils.io.atomic import scratch_folder, staged
 from precnet_keras.data_utils.io.errors import InputError, WriteError
-from precnet_keras.data_utils.types import FrameFormat
 from precnet_keras.layers import Network
 from precnet_keras.models.keras2_import import read_original
 from precnet_keras.models.predictive import PredictiveModel
@@ -67,8 +66,7 @@ def convert(
     """Save any model that `load_model` reads as a `.keras` file, noting the rate that it was trained at."""
     model = load_model(source, saved_by)
     if fps:
-        known = model.frame_format or FrameFormat(channels=model.network.cell.channels)
-        model.frame_format = dataclasses.replace(known, fps=fps)
+        model.frame_format = dataclasses.replace(model.spec.usual_format, fps=fps)
     save_model(model, destination)
     return model
 

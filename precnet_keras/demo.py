@@ -11,7 +11,6 @@ from precnet_keras.data_utils import sinav
 from precnet_keras.data_utils.io.progress import note
 from precnet_keras.depth import DepthStream
 from precnet_keras.evaluation import FrameReport, evaluate
-from precnet_keras.inference.stream import Stream
 from precnet_keras.inference.video import Video
 from precnet_keras.visualization.colours import depth_image, frame_image
 from precnet_keras.visualization.layouts import error_panel
@@ -35,7 +34,8 @@ def demo(out: Path, seed: int = 0) -> FrameReport:
         for frame in frames[:_START]:
             depth.step(frame)
         video = Video(model, frames, size=_DRIVE.size)
-        for each in video.run(Stream(model), _START, len(frames) - _START - _FORECAST, _FORECAST):
+        stream = video.forecaster.stream(["Ahat0"])
+        for each in video.run(stream, _START, len(frames) - _START - _FORECAST, _FORECAST):
             assert each.actual is not None
             actual, predicted = frame_image(each.actual), frame_image(each.units["Ahat0"])
             metres = depth.step(predicted if each.ahead else actual)["depth"][..., 0]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.inference.stream import Units, UnitStream
+from precnet_keras.inference.unit_stream import NetworkStream, Units
 from precnet_keras.inference.video import stretched
 from precnet_keras.metrics import bilinear
 from precnet_keras.models.predictive import PredictiveModel
@@ -33,7 +33,7 @@ def with_camera(
     given = {name: x for name, x in (("fov", fov), ("camera_height", camera_height)) if x is not None}
     if not given:
         return model
-    if not model.network.cell.measures_parallax:
+    if not given.keys() <= model.network.architecture.keys():
         raise InputError(
             f"{model.name} knows only the camera that it was trained on. A field of view and a camera height "
             "are for preludenet_motion."
@@ -41,7 +41,7 @@ def with_camera(
     return model.with_network(**given)
 
 
-class DepthStream(UnitStream):
+class DepthStream(NetworkStream):
     """Feed a model one frame at a time, in constant memory, and get the depth of that frame.
 
     A standard PreludeNet made that depth before it saw the frame; a depth-delayed one, after. A static model
@@ -52,7 +52,7 @@ class DepthStream(UnitStream):
         units: Other units for `step` to return.
         name: What to call the model in a message.
         fov, camera_height: See `with_camera`.
-        steps: See `UnitStream`.
+        steps: See `NetworkStream`.
 
     Attributes:
         tracks: Whether the model measures the camera's motion. If not, the next two stay None.
@@ -73,8 +73,8 @@ class DepthStream(UnitStream):
     ) -> None:
         require_depth_model(model, name)
         self.model = with_camera(model, fov, camera_height)
-        self.tracks = model.network.cell.measures_parallax
-        wanted = dict.fromkeys(["depth", *(("motion", "scale") if self.tracks else ()), *units])
+        self.tracks = "motion" in model.network.cell.units()
+        wanted = dict.fromkeys(["depth", *model.network.cell.results, *units])
         super().__init__(
             self.model, list(wanted), repeats=model.still_steps if model.static else 0, steps=steps
         )

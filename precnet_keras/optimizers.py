@@ -11,6 +11,7 @@ from precnet_keras.recipes import Recipe
 Tensor = Any
 
 _FEWEST_FILTERS = 4
+_FALLING = 0.6  # the share of a run over which the trapezoid falls
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the quintic of Jordan and others
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7  # Adam's
 
@@ -111,6 +112,8 @@ def learning_rate_at(recipe: Recipe, step: Tensor, steps: Tensor) -> Tensor:
         height = ops.cast(step < turn, "float32")
     else:
         falling = 0.5 + 0.5 * ops.cos(math.pi * (step - turn) / ops.maximum(steps - turn, 1.0))
+        if recipe.schedule == "trapezoid":
+            falling = ops.minimum((1 - step / steps) / _FALLING, 1.0)
         height = ops.where(step < turn, (step + 1) / ops.maximum(turn, 1.0), falling)
     return height * recipe.rate + (1 - height) * recipe.final_rate
 
@@ -132,7 +135,7 @@ def scheduled_optimizer(recipe: Recipe) -> tuple[keras.Optimizer, keras.Variable
     """
     schedule = _Schedule(recipe)
     if recipe.muon:
-        optimizer = KernelMuon(schedule, momentum=0.9, rms_rate=0.3, weight_decay=None)
+        optimizer = KernelMuon(schedule, momentum=0.9, rms_rate=0.3, weight_decay=recipe.weight_decay)
     else:
         optimizer = keras.optimizers.Adam(schedule)
     schedule.steps = optimizer.add_variable((), "ones", dtype="float32", name="steps")

@@ -6,6 +6,9 @@ from typing import Any
 
 from precnet_keras.data_utils.io.errors import InputError
 
+_SCHEDULES = ("step", "one_cycle", "trapezoid")
+_GENERATORS = ("everyday", "moving_mnist", "shots", "streets")
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -26,9 +29,10 @@ class Recipe:
         steps_per_epoch: Steps between validations.
         validation_clips: The most clips to validate on.
         schedule: `step` keeps `rate`, then drops to `final_rate`. `one_cycle` climbs from `final_rate` to
-            `rate`, then returns along a cosine.
+            `rate`, then returns along a cosine. `trapezoid` climbs, holds, and returns along a straight line
+            over the last 60%, so a run that is made longer loses little.
         rate, final_rate: Learning rates.
-        turn: The share of the run after which the schedule drops, or peaks.
+        turn: The share of the run after which the schedule drops, or has climbed.
         adapt_rate: Lower the rates for a model larger than `preset`, and for one that is already trained.
         muon: Update kernels by Muon. By default, Adam updates everything.
         xla_from: A run of this many steps repays compiling with XLA, even where the model would not.
@@ -36,6 +40,11 @@ class Recipe:
         keep: When fine-tuning, the layers whose names begin with this stay as they are.
         blend: When fine-tuning, the model that is validated and saved lies only this share of the way
             from the starting weights to the trained ones (Wortsman and others, 2022).
+        weight_decay: Muon's, for the kernels.
+        loss: The pixel loss, in place of the architecture's own.
+        shot_length: Play shots of this many frames a clip at a time, and carry the state from each clip to
+            the next. The network then learns in the settled state in which it is used.
+        generator: The module of `data_utils.generated` that makes the clips, from the data or from nothing.
     """
 
     name: str = "custom"
@@ -61,6 +70,10 @@ class Recipe:
     fine_tuning: float = 0.2
     keep: str | None = None
     blend: float | None = None
+    weight_decay: float | None = None
+    loss: str | None = None
+    shot_length: int | None = None
+    generator: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "crop", self.crop and tuple(self.crop))
@@ -76,12 +89,23 @@ class Recipe:
             ("crop", crop is None or (len(crop) == 2 and all(map(whole, crop))), "a height and a width"),
             (
                 "extrap_start_time",
-                start is None or (whole(start, 2) and start < self.clip_length),
-                f"2 or more, and below the clip length of {self.clip_length}",
+                start is None or (whole(start) and start < self.clip_length),
+                f"1 or more, and below the clip length of {self.clip_length}",
             ),
             ("exposure", 0 <= (self.exposure or 0) <= 16, "from 0 to 16 stops"),
             ("init", self.init in ("paper", "safe"), "'paper' or 'safe'"),
-            ("schedule", self.schedule in ("step", "one_cycle"), "'step' or 'one_cycle'"),
+            ("schedule", self.schedule in _SCHEDULES, f"one of {', '.join(_SCHEDULES)}"),
+            (
+                "shot_length",
+                whole(self.span, self.clip_length),
+                f"at least the clip length of {self.clip_length}",
+            ),
+            (
+                "weight_decay",
+                not self.weight_decay or (self.muon and self.weight_decay > 0),
+                "above zero, with Muon",
+            ),
+            ("generator", self.generator in (None, *_GENERATORS), f"one of {', '.join(_GENERATORS)}"),
             ("rate", 0 < self.rate < math.inf, "above zero"),
             ("final_rate", 0 <= self.final_rate < math.inf, "zero or more"),
             ("fine_tuning", 0 < self.fine_tuning <= 1, "above 0, and at most 1"),
@@ -91,6 +115,16 @@ class Recipe:
         for name, kept, rule in rules:
             if not kept:
                 raise InputError(f"A recipe's {name} must be {rule}, but got {getattr(self, name)!r}.")
+
+    @property
+    def span(self) -> int:
+        """How many frames in a row are read at once."""
+        return self.shot_length or self.clip_length
+
+    @property
+    def stride(self) -> int:
+        """In a shot, how many frames lie between the starts of two clips: all those that the network sees."""
+        return self.extrap_start_time or self.clip_length - 1
 
     def at_rate(self, rate: float) -> "Recipe":
         """The same schedule, scaled to peak at `rate`."""
@@ -137,6 +171,16 @@ _ACCELERATOR = Recipe(
     final_rate=1e-5,
     turn=0.05,
     adapt_rate=True,
+)
+_PRETRAINING = Recipe(
+    init="safe",
+    steps_per_epoch=500,
+    schedule="trapezoid",
+    rate=2.5e-3,
+    final_rate=0.0,
+    turn=0.01,
+    muon=True,
+    xla_from=200,
 )
 _ALL = (
     _CPU,
@@ -210,6 +254,59 @@ _ALL = (
         muon=True,
         xla_from=50,
         blend=0.3,  # A few drives undo what the simulator taught about stops and traffic.
+    ),
+    replace(
+        _PRETRAINING,
+        name="everyday",
+        description="precnet_small_everyday, from a folder of videos",
+        preset="precnet_small",
+        generator="everyday",
+        clip_length=8,
+        epochs=64,
+        rate=1.5e-3,
+        weight_decay=0.1,
+    ),
+    replace(
+        _PRETRAINING,
+        name="everyday_motion",
+        description="precnet_motion, from a folder of videos",
+        preset="precnet_motion",
+        generator="shots",
+        loss="log_mse_ssim",
+        shot_length=23,
+        clip_length=8,
+        extrap_start_time=3,
+        epochs=16,
+        weight_decay=0.05,
+    ),
+    replace(
+        _PRETRAINING,
+        name="simulated_depth",
+        description="preludenet_motion, from the simulator alone",
+        preset="preludenet_motion",
+        generator="streets",
+        shot_length=13,
+        clip_length=3,
+        batch_size=2,
+        flip=True,
+        epochs=20,
+        validation_clips=24,
+        weight_decay=0.1,
+    ),
+    replace(
+        _PRETRAINING,
+        name="moving_mnist",
+        description="precnet_moving_mnist, from MNIST's digits",
+        preset="precnet_patches",
+        generator="moving_mnist",
+        loss="l2",
+        clip_length=20,
+        extrap_start_time=10,
+        batch_size=8,
+        epochs=60,
+        validation_clips=128,
+        rate=1.5e-3,
+        weight_decay=0.1,
     ),
     Recipe("kitti", "The PreCNet paper on KITTI"),
     Recipe("bdd_41k", "The PreCNet paper on 41K frames of BDD100K"),

@@ -9,25 +9,12 @@ import precnet_keras as pk
 from precnet_keras.data_utils import InputError
 from precnet_keras.layers import PreCNetCell
 from tests.support.depth import shaded, street
+from tests.support.exports import onnx_stream, stream
 from tests.support.models import TINY, dtype_policy, lively, small
 from tests.support.scoring import RGB
 
 tf = pytest.importorskip("tensorflow")
 onnxruntime = pytest.importorskip("onnxruntime")
-
-
-def stream(step, shapes, frames):
-    state = {name: np.zeros(shape, "float32") for name, shape in shapes.items() if name != "frame"}
-    for frame in frames:
-        outputs = step({"frame": frame[None], **state})
-        state = {name: outputs[f"next_{name}"] for name in state}
-        yield outputs
-
-
-def onnx_stream(path, frames):
-    session = onnxruntime.InferenceSession(path)
-    names, shapes = [x.name for x in session.get_outputs()], {x.name: x.shape for x in session.get_inputs()}
-    return stream(lambda feed: dict(zip(names, session.run(names, feed), strict=True)), shapes, frames)
 
 
 @pytest.mark.slow

@@ -141,6 +141,15 @@ class FrameSet:
         fit, own_grid = str(stored["fit"]), bool(stored.get("own_grid"))
         self.format = FrameFormat(shape[0], shape[1], shape[2], rate, scale, offset, fit, units, own_grid)
 
+    @property
+    def meant_for(self) -> FrameFormat:
+        """The footage that a model should expect once it has learned from these frames."""
+        return self.format
+
+    def lap(self, seed: int, number: int) -> Self:
+        """The frames for one pass of a training run, which for a stored set are always the same."""
+        return self
+
     def in_channels(self, channels: int) -> Self:
         """A view of the same frames that reads as grey or as RGB. It opens and closes its own files."""
         check_channels(self.format.channels, channels, self.name)

@@ -37,6 +37,13 @@ def remember(history: Tensor, shift: Tensor, measured: Tensor) -> Tensor:
     return measured * ops.concatenate(parts, axis=-1)
 
 
+def error(predicted: Tensor, history: Tensor) -> Tensor:
+    """A predicted change less the newest of a history, or 0 if that was not measured."""
+    return ops.swapaxes(
+        history[..., LAGS : LAGS + 1] * (ops.swapaxes(predicted, 2, 3) - history[..., :1]), 2, 3
+    )
+
+
 def strength(history: Tensor) -> Tensor:
     """The root mean square of the recent changes, as (batch, 1, 2, 1)."""
     count = ops.maximum(ops.sum(history[..., LAGS:], axis=-1, keepdims=True), 1.0)

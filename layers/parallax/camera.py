@@ -5,7 +5,6 @@ motion is (batch, 1, 1, 6): the camera's translation in metres and its rotation 
 of the frame before. So a point that is now at X was then at `rotated(X, rotation) + translation`.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from keras import ops
@@ -20,11 +19,6 @@ WIDTH = 416
 """The width in pixels that the windows of the matching suit."""
 LEAST_Z = 0.05
 """A point is projected as if it were at least this far ahead."""
-
-
-def in_proportion(shape: Sequence[int], width: int) -> tuple[int, int]:
-    """The (height, width) of a frame of this shape, once it is scaled to `width`."""
-    return max(1, round(shape[0] * width / shape[1])), width
 
 
 def parts(vectors: Tensor) -> Vector:

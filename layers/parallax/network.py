@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import keras
 from keras import ops
 
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.layers.activations import Tensor, fixed
-from precnet_keras.layers.cell import Cell, Unit, Units, sizes
+from precnet_keras.layers.cell import WHOLE_FRAME, Cell, Unit, Units, sizes
 from precnet_keras.layers.convolution import Coarse, Convolution, GatedUpdate
 from precnet_keras.layers.motion.optical_flow import warp
-from precnet_keras.layers.network import Network, arguments_for
+from precnet_keras.layers.network import InputSpec, Network, arguments_for
 from precnet_keras.layers.parallax import stereo
-from precnet_keras.layers.parallax.camera import HEIGHT, Camera, ground_inverse_depth, inverted, sample
+from precnet_keras.layers.parallax.camera import HEIGHT, WIDTH, Camera, ground_inverse_depth, inverted, sample
 from precnet_keras.layers.parallax.filters import blurred, doubled, halved, local_contrast
 from precnet_keras.layers.parallax.measurement import Measurement, Track, log_brightness, measure
 from precnet_keras.layers.parallax.photometric import reprojection_error
@@ -32,7 +32,6 @@ NEAREST, FARTHEST = 1.0, 200.0
 
 _USUAL = 20.0  # metres. Inside the network, a depth is held as `log_inverse`: the log of this over it.
 _MULTIPLE = 32  # the stride of the top level
-_WHOLE_FRAME = 14  # the level of a unit that has one value for the whole frame
 _FINE, _COARSE, _ERRORS = 7, 16, 3  # channels of evidence at a half and at a quarter of the size; of errors
 _SOURCES = ("parallax", "carried", "kept", "ground", "guess")  # of a pixel's depth
 _HEAD = {"shares": len(_SOURCES), "guess": 1, "doubt": 1}
@@ -94,7 +93,8 @@ class PreludeNetMotionCell(Cell):
     """One step of PreludeNet-motion. The arguments are those of `PreludeNetMotion`."""
 
     error_units = ("E0", "Ephoto")
-    measures_parallax = True
+    results = ("motion", "scale")
+    self_taught: ClassVar = {"depth": "from how well it explains neighbouring frames"}
 
     def __init__(
         self,
@@ -148,8 +148,8 @@ class PreludeNetMotionCell(Cell):
             "E0": Unit(0, 2 * self.channels, True),
             "Ephoto": Unit(1, 1, True),
             "flow": Unit(2, 2, True),
-            "motion": Unit(_WHOLE_FRAME, 6, True),
-            "scale": Unit(_WHOLE_FRAME, 1, True),
+            "motion": Unit(WHOLE_FRAME, 6, True),
+            "scale": Unit(WHOLE_FRAME, 1, True),
             "Ed": Unit(1, _ERRORS, True),
             "A2": Unit(2, a, True),
             "A3": Unit(3, b, True),
@@ -327,6 +327,8 @@ class PreludeNetMotion(Network):
             is above 0.5 while those metres rest on a measurement; `flow`; and `Ephoto`, the error of the last
             frame's depth by which it learns from plain video.
     """
+
+    needs = InputSpec(whole_width=WIDTH)
 
     def __init__(
         self,

@@ -1,12 +1,16 @@
 """Predict a large frame with a network that sees it shrunk by a whole factor, by moving its own pixels."""
 
-import numpy as np
+from typing import Any, NamedTuple
+
 from keras import ops
 
+from precnet_keras.backend.base import Outputs
 from precnet_keras.layers.activations import Tensor
+from precnet_keras.layers.cell import State, Unit, Units
 from precnet_keras.layers.frames import is_measured
-from precnet_keras.layers.motion.optical_flow import curvature, warp
-from precnet_keras.layers.resampling import pad_to_multiple, smooth
+from precnet_keras.layers.motion.optical_flow import curvature, sides, warp
+from precnet_keras.layers.resampling import cells_across, pad_to_multiple, smooth
+from precnet_keras.layers.rollout import Kernels, Readout, Rollout
 from precnet_keras.layers.warping.drawing import sampling_blur, within_range
 from precnet_keras.layers.warping.maps import grey
 
@@ -14,31 +18,113 @@ _FADING = 2  # Detail too fine for the network to see fades as this power of the
 _FAINT = 1e-5  # a squared curvature too small to tell how much of it was kept
 
 
-def shrunk(frames: Tensor, factor: int) -> Tensor:
+class FullSizeState(NamedTuple):
+    """The cell's state, and two frames of the full size."""
+
+    small: State
+    picture: Tensor  # the last real frame, with its missing pixels as they were predicted
+    prediction: Tensor
+
+
+class FullSizeRollout(Rollout):
+    """Runs the cell on frames that are shrunk to about `trained_side`, if they are at least twice as large.
+
+    Units of the frame's own level come back at the full size, and the others as the cell made them.
+    """
+
+    def factor(self, height: Tensor, width: Tensor) -> Tensor:
+        """How many pixels of such a frame, each way, make one of the cell's.
+
+        It is a tensor once TensorFlow has seen two sizes, and traces one program for all.
+        """
+        if self.trained_side is None:
+            return 1
+        if isinstance(height, int) and isinstance(width, int):
+            return max(1, min(height, width) // self.trained_side)
+        return ops.maximum(ops.minimum(height, width) // self.trained_side, 1)
+
+    def stride(self, unit: Unit, height: Tensor, width: Tensor) -> Tensor:
+        return 2**unit.level * self.factor(height, width) if unit.level else 1
+
+    def start(
+        self, kernels: Kernels, batch: Tensor, height: Tensor, width: Tensor, training: bool = False
+    ) -> tuple[State, Outputs]:
+        if _is_one(factor := self.factor(height, width)):
+            return super().start(kernels, batch, height, width, training)
+        rows, columns = (cells_across(side, factor) for side in (height, width))
+        small, units = self._small().start(kernels, batch, rows, columns, training)
+        black = ops.zeros((batch, height, width, self.cell.channels), "float32")
+        wanted = {name: self._enlarged(name, x, factor, black) for name, x in units.items()}
+        return FullSizeState(small, black, black), self._read(Units(wanted), height, width)
+
+    def step(
+        self, kernels: Kernels, state: State, frame: Tensor, extrapolate: Tensor | bool = False
+    ) -> tuple[State, Outputs]:
+        _, height, width, _ = ops.shape(frame)
+        if _is_one(factor := self.factor(height, width)):
+            return super().step(kernels, state, frame, extrapolate)
+        small, units = self._small().step(kernels, state.small, shrunk(frame, factor), extrapolate)
+        seen = ops.logical_and(is_measured(frame), ops.logical_not(ops.cast(extrapolate, "bool")))
+        frame = ops.where(seen, frame, state.prediction)
+        picture = ops.where(ops.any(seen, axis=(1, 2, 3), keepdims=True), frame, state.picture)
+
+        def full_size(name: str) -> Tensor:
+            if name not in ("Ahat0", "expectation"):
+                return self._enlarged(name, units[name], factor, frame)
+            _, rows, columns, _ = ops.shape(units[name])
+            drawn = redraw(
+                picture, small.memory.picture[:, :rows, :columns], units[name], units["flowhat"], factor
+            )
+            return (
+                drawn
+                if isinstance(factor, int)
+                else ops.where(factor > 1, drawn, enlarged(units[name], factor, frame))
+            )
+
+        large = Units(Abu0=frame, Ebu0=self.cell.error(state.prediction, frame))
+        large |= {name: full_size(name) for name in units if name not in large}
+        return FullSizeState(small, picture, large["Ahat0"]), self._read(large, height, width)
+
+    def _small(self) -> Rollout:
+        names = {"Ahat0", "flowhat", *(readout.unit for readout in self.readouts.values())}
+        return Rollout(self.cell, {name: Readout(name) for name in sorted(names)}, self.clamps)
+
+    def _enlarged(self, name: str, x: Tensor, factor: Tensor, like: Tensor) -> Tensor:
+        if self.units[name].level:
+            return x
+        return enlarged(x * ops.cast(factor, "float32") if name in ("flow", "flowhat") else x, factor, like)
+
+
+def _is_one(factor: Any) -> bool:
+    return isinstance(factor, int) and factor == 1
+
+
+def shrunk(frames: Tensor, factor: Tensor) -> Tensor:
     """The mean of each square's measured pixels, or NaN if it has none."""
     frames = pad_to_multiple(frames, factor)
+    batch, height, width, channels = ops.shape(frames)
     measured = is_measured(frames)
-    means = [
-        ops.average_pool(x, factor, factor, data_format="channels_last")
-        for x in (ops.where(measured, frames, 0.0), ops.cast(measured, "float32"))
-    ]
-    return means[0] / means[1]
+
+    def sums(x: Tensor) -> Tensor:
+        x = ops.sum(ops.reshape(x, (batch, height // factor, factor, width * channels)), axis=2)
+        return ops.sum(ops.reshape(x, (batch, height // factor, width // factor, factor, channels)), axis=3)
+
+    return sums(ops.where(measured, frames, 0.0)) / sums(ops.cast(measured, "float32"))
 
 
-def enlarged(x: Tensor, factor: int, like: Tensor) -> Tensor:
+def enlarged(x: Tensor, factor: Tensor, like: Tensor) -> Tensor:
     """The reverse of `shrunk`, by bilinear interpolation."""
-    offsets = (np.arange(factor, dtype="float32") + 0.5) / factor - 0.5
+    offsets = (ops.cast(ops.arange(factor), "float32") + 0.5) / ops.cast(factor, "float32") - 0.5
     for axis in (2, 1):
-        places, shape = np.arange(x.shape[axis]), list(x.shape)
-        before, after = (ops.take(x, np.clip(places + d, 0, places[-1]), axis=axis) - x for d in (-1, 1))
-        x, before, after = (ops.expand_dims(each, axis + 1) for each in (x, before, after))
-        offset = ops.array(offsets.reshape(-1, *[1] * (3 - axis)))
-        shape[axis] *= factor
+        shape = [side * factor if at == axis else side for at, side in enumerate(ops.shape(x))]
+        x, before, after = (ops.expand_dims(each, axis + 1) for each in (x, *(y - x for y in sides(x, axis))))
+        offset = ops.reshape(offsets, (-1, *[1] * (3 - axis)))
         x = ops.reshape(x + ops.relu(-offset) * before + ops.relu(offset) * after, shape)
-    return x[:, : like.shape[1], : like.shape[2]]
+    _, height, width, _ = ops.shape(like)
+    return x[:, :height, :width]
 
 
-def redraw(picture: Tensor, small: Tensor, predicted: Tensor, displacement: Tensor, factor: int) -> Tensor:
+def redraw(picture: Tensor, small: Tensor, predicted: Tensor, displacement: Tensor, factor: Tensor) -> Tensor:
     """The prediction at the size of `picture`.
 
     Where the network has only moved the small picture, this is the large one, moved likewise. Where it has
@@ -53,7 +139,6 @@ def redraw(picture: Tensor, small: Tensor, predicted: Tensor, displacement: Tens
     had, has = (curvature(x, 1) + curvature(x, 2) for x in (moved, predicted))
     shared, whole = ops.split(smooth(ops.concatenate([grey(had * has), grey(had * had)], -1)) + _FAINT, 2, -1)
     kept = ops.clip(shared / whole, 0.0, 1.0) ** _FADING
-    rest, flow, kept = (
-        enlarged(x, factor, picture) for x in (predicted - kept * moved, factor * displacement, kept)
-    )
+    small_maps = predicted - kept * moved, ops.cast(factor, "float32") * displacement, kept
+    rest, flow, kept = (enlarged(x, factor, picture) for x in small_maps)
     return within_range(kept * warp(picture, flow) + rest, picture)

@@ -1,20 +1,21 @@
 """A predictive-coding hierarchy that steers real pixels, in place of painting new ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
 from keras import ops, tree
 
 from precnet_keras.layers.activations import Tensor, fixed
-from precnet_keras.layers.cell import Cell, Unit, Units, pyramid, sizes
+from precnet_keras.layers.cell import WHOLE_FRAME, Cell, Unit, Units, pyramid, sizes
 from precnet_keras.layers.convolution import Coarse, Convolution, GatedUpdate
 from precnet_keras.layers.motion import camera_jitter
 from precnet_keras.layers.motion.optical_flow import warp
-from precnet_keras.layers.network import Network, arguments_for
+from precnet_keras.layers.network import InputSpec, Network, arguments_for
 from precnet_keras.layers.resampling import from_patches, to_patches
 from precnet_keras.layers.warping.advection import CUES, Extrapolation, Trajectory, advect, cues
 from precnet_keras.layers.warping.drawing import CONTROLS, draw
+from precnet_keras.layers.warping.full_size import FullSizeRollout
 from precnet_keras.layers.warping.maps import grey, overall
 from precnet_keras.layers.warping.memory import (
     SIGNS_OF_A_CUT,
@@ -28,6 +29,8 @@ from precnet_keras.layers.warping.peaks import shortfall
 
 _FEWEST_HALVINGS = 4  # of a frame, which measuring flow and softening need
 _CUT_BIAS, _CUT_GAIN = 3, 8  # of the continuity's logit: untrained, the network sees no cuts
+_CUT_WEIGHT, _LEAST_CHANCE = 0.1, 1e-4  # of the loss of the continuity
+_SMALL_JITTER = 0.2  # pixels, below which the loss of its prediction is a square
 
 
 class WarpState(NamedTuple):
@@ -44,7 +47,8 @@ class PreCNetWarpCell(Cell):
     """One step of `PreCNetWarp`. No weight depends on the number of channels in a frame."""
 
     default_loss = "rmse_ssim"
-    moves_pixels = True
+    results = ("uncertainty",)
+    side_units = ("continuity", "Ejitter")
 
     def __init__(self, channels: int, widths: Sequence[int], keep_peaks: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -112,6 +116,8 @@ class PreCNetWarpCell(Cell):
                 lambda a, b: ops.where(real, a, b), (fresh, restart), (memory, trajectory)
             )
             started = ops.where(real, 1.0, started)
+        memory = memory._replace(continuity=units.tap("continuity", memory.continuity))
+        units.tap("Ejitter", camera_jitter.error(state.extrapolation.jitter, trajectory.jitter_history))
         extrapolation = advect(memory, trajectory, self.sway.call(trajectory.jitter_history))
 
         R = [units.tap("Rbu0", self.encoders[0].convolve(cues(memory, extrapolation)))]
@@ -127,6 +133,13 @@ class PreCNetWarpCell(Cell):
 
     def _continuity(self, signs: Tensor) -> Tensor:
         return ops.sigmoid(_CUT_BIAS + _CUT_GAIN * self.cut.convolve(signs))
+
+    def side_loss(self, units: Mapping[str, Tensor], cuts: Tensor) -> Tensor:
+        """The pixels' loss reaches neither the judge of cuts nor the jitter's predictor."""
+        continuity = units["continuity"][:, :, 0, 0, 0]
+        misjudged = -ops.log(ops.where(cuts, 1 - continuity, continuity) + _LEAST_CHANCE)
+        missed = ops.sqrt(ops.square(units["Ejitter"]) + _SMALL_JITTER**2) - _SMALL_JITTER
+        return _CUT_WEIGHT * misjudged + ops.mean(missed, axis=(2, 3, 4))
 
     def predict(self, state: WarpState) -> tuple[WarpState, Units]:
         R, Ahat, units = list(state.R), list(state.Ahat), Units()
@@ -187,6 +200,7 @@ class PreCNetWarpCell(Cell):
         if self.keep_peaks:
             found["expectation"] = found["Ahat0"]
         motion = {"flow": Unit(0, 2, True), "flowhat": Unit(0, 2, False)}
+        found |= {"continuity": Unit(WHOLE_FRAME, 1, True), "Ejitter": Unit(WHOLE_FRAME, 2, True)}
         return found | motion | {"uncertainty": Unit(0, 1, False)}
 
 
@@ -204,8 +218,12 @@ class PreCNetWarp(Network):
             unit `expectation` is then the prediction before that, which the loss and the error units read.
         output_mode, extrap_start_time, **kwargs: See `Network`. The units are named as PreCNet's. There are
             also `flow` (measured, from each frame back to the one before), `flowhat` (predicted, back to the
-            last real frame) and `uncertainty` (each pixel's expected absolute error).
+            last real frame), `uncertainty` (each pixel's expected absolute error), `continuity` (the chance
+            that there was no cut) and `Ejitter` (the error in the camera's predicted jitter).
     """
+
+    needs = InputSpec(any_size=True)
+    driver = FullSizeRollout
 
     def __init__(
         self,

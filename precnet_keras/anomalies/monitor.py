@@ -15,7 +15,7 @@ from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.loading import Data
 from precnet_keras.data_utils.transforms import resize
-from precnet_keras.inference.stream import UnitStream
+from precnet_keras.inference.unit_stream import NetworkStream
 from precnet_keras.inference.video import Model, as_model
 from precnet_keras.layers.frames import as_frames
 
@@ -62,7 +62,7 @@ class Monitor:
             self.threshold = self.normal.threshold(FALSE_ALARMS if false_alarms is None else false_alarms)
         elif false_alarms is not None:
             raise InputError("A rate of false alarms needs normal footage to measure it on. Pass --normal.")
-        self._stream = UnitStream(self._model, units_to_describe(self._model.network.cell))
+        self._stream = NetworkStream(self._model, units_to_describe(self._model.network.cell), shrink=False)
         self.reset()
 
     def reset(self) -> None:

@@ -39,7 +39,7 @@ from precnet_keras.data_utils.readers.live import is_live
 from precnet_keras.data_utils.transforms import resize
 from precnet_keras.data_utils.types import Clip, Frame, FrameFormat
 from precnet_keras.data_utils.wording import counted
-from precnet_keras.inference.stream import UnitStream
+from precnet_keras.inference.unit_stream import NetworkStream
 from precnet_keras.inference.video import Model, Video, as_model
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.writers import formats
@@ -286,7 +286,10 @@ def _described(
 ) -> tuple[list[list[dict[str, Patches]]], list[float]]:
     """The patches of each frame of each recording, and each frame's match, once the model has settled."""
     matches: list[float] = []
-    stream, recordings = UnitStream(video.model, units_to_describe(video.model.network.cell)), []
+    stream, recordings = (
+        NetworkStream(video.model, units_to_describe(video.model.network.cell), shrink=False),
+        [],
+    )
     with frame_bar(0, "Learning what is normal") as bar:
         for clip in video.clips:
             stream.reset()

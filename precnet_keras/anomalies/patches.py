@@ -17,7 +17,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from precnet_keras.anomalies.watching import Shown
-from precnet_keras.inference.stream import Units
+from precnet_keras.inference.unit_stream import Units
 from precnet_keras.layers.cell import Cell
 
 CELL = 4

@@ -10,10 +10,11 @@ import numpy as np
 from scipy import ndimage
 
 from precnet_keras.anomalies.patches import CELL, FINE, grey_of, grid_of, in_cells
-from precnet_keras.anomalies.watching import Shown, as_floats, show
+from precnet_keras.anomalies.watching import Shown, show
 from precnet_keras.data_utils.transforms import resize
 from precnet_keras.data_utils.types import FrameFormat
-from precnet_keras.inference.stream import UnitStream
+from precnet_keras.inference.unit_stream import UnitStream
+from precnet_keras.layers.frames import as_floats
 
 _BLACK = np.float32(0.02)  # is added before a logarithm is taken, since the darkest values are mostly noise
 _WHITE = 0.98  # a pixel as bright as this may have been clipped

@@ -7,8 +7,10 @@ import numpy as np
 from precnet_keras.data_utils.loading import Data, open_footage, own_size
 from precnet_keras.data_utils.transforms import covering_size, resize
 from precnet_keras.data_utils.types import FrameFormat
-from precnet_keras.inference.stream import Units, UnitStream
-from precnet_keras.inference.video import Video, require_finite
+from precnet_keras.inference.forecaster import require_finite
+from precnet_keras.inference.unit_stream import Units, UnitStream
+from precnet_keras.inference.video import Video
+from precnet_keras.layers.frames import as_floats
 from precnet_keras.models.predictive import PredictiveModel
 
 WARM_UP = 10
@@ -71,11 +73,6 @@ def whole_video(model: PredictiveModel, source: Data, recording: str | None = No
 def recording_names(source: Data, **reading: Any) -> list[str]:
     """The names of a source's recordings."""
     return [each.name for each in open_footage(source, report=lambda _: None, **reading).sources]
-
-
-def as_floats(frame: np.ndarray) -> np.ndarray:
-    """As float32, with 8-bit values brought to [0, 1]."""
-    return frame / np.float32(255) if frame.dtype == np.uint8 else frame.astype(np.float32, copy=False)
 
 
 def show(stream: UnitStream, given: np.ndarray, size: tuple[int, int], age: int) -> Shown:

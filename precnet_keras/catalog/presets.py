@@ -16,6 +16,8 @@ class Preset(NamedTuple):
         level_weights: The weight of each level's error in the loss. The last serves any further levels.
         parameters: The number of weights for colour frames, where it is known.
         recipes: How it is trained by default: on a CPU, and on a GPU or TPU.
+        nowcast: Other defaults, for learning to forecast a map of measurements.
+        formerly: The name of the network that an earlier release gave this preset.
     """
 
     description: str
@@ -24,6 +26,8 @@ class Preset(NamedTuple):
     level_weights: tuple[float, ...] = (1, 0)
     parameters: int | None = None
     recipes: tuple[str, str] = ("cpu", "accelerator")
+    nowcast: Mapping[str, Any] = {}
+    formerly: str | None = None
 
 
 def _precnet(*R: int, **more: Any) -> dict[str, Any]:
@@ -61,6 +65,13 @@ PRESETS = {
         (1, 0, 0),
         139_782,
     ),
+    "precnet_patches": Preset(
+        "Our PreCNet for long forecasts, on 4x4 patches",
+        "PreCNet",
+        _precnet(112, 128, patch=4, bottleneck=True, LSTM_inner_activation="sigmoid"),
+        (1, 0),
+        1_299_072,
+    ),
     "precnet_motion": Preset(
         "Our PreCNet that moves the last frame along a predicted flow",
         "PreCNetWarp",
@@ -68,6 +79,8 @@ PRESETS = {
         (1, 0, 0, 0),
         422_477,
         ("motion", "motion"),
+        {"keep_peaks": True, "loss": "rmse"},  # SSIM teaches it to drop rain that it cannot place.
+        "PreCNetMotion",
     ),
     "prednet": Preset(
         "PredNet L0 as published", "PredNet", _prednet(3, 48, 96, 192), (1, 0, 0, 0), 6_915_948

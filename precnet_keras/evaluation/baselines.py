@@ -1,7 +1,4 @@
-"""Predictors that need no training."""
-
-import os
-from collections.abc import Iterator, Sequence
+"""Forecasters that need no training."""
 
 import numpy as np
 from scipy import ndimage
@@ -9,11 +6,8 @@ from skimage.color import rgb2gray
 from skimage.registration import optical_flow_ilk, optical_flow_tvl1
 from skimage.transform import warp
 
-from precnet_keras.data_utils.depth_maps import mean_depth, require_depth
-from precnet_keras.data_utils.loading import open_data
 from precnet_keras.data_utils.missing import gaps_filled
-from precnet_keras.evaluation.predictors import Predictor, Read, models_of
-from precnet_keras.inference.stream import Units
+from precnet_keras.inference.forecaster import Forecaster
 
 _FLAT_WINDOW, _MOST_FLAT = 7, 0.15  # Lucas-Kanade is used if at most this share of such windows is flat
 
@@ -63,11 +57,11 @@ def constant(seen: np.ndarray, steps: int) -> np.ndarray:
     return np.broadcast_to(colours, (len(seen), steps, *seen.shape[2:]))
 
 
-class Baseline(Predictor):
+class Baseline(Forecaster):
     """A function of ours, whose forecasts need no check."""
 
-    def forecast(self, seen: np.ndarray, steps: int, bounded: bool = True) -> np.ndarray:
-        return self._function(seen, steps).astype(np.float32)
+    def forecast(self, seen: np.ndarray, steps: int, bounded: bool = False) -> np.ndarray:
+        return self.function(seen, steps).astype(np.float32)
 
 
 FRAME_BASELINES = [
@@ -75,36 +69,3 @@ FRAME_BASELINES = [
     Baseline("Optical flow", extrapolate_flow),
     Baseline("Constant", constant),
 ]
-
-
-class MeanDepth(Predictor):
-    """One map in metres for every frame. `origin` names the training set that it is the mean of."""
-
-    name = "Training-set mean"
-
-    def __init__(self, depth: np.ndarray, origin: str) -> None:
-        self._depth, self.origin = depth, origin
-
-    def depths(self, read: Read, wanted: Sequence[int], units: Sequence[str] = ()) -> Iterator[Units]:
-        return ({"depth": self._depth} for _ in wanted)
-
-
-def add_mean_depth(predictors: list[Predictor], training_set: str | os.PathLike[str] | None) -> str | None:
-    """Add the mean of this set, or else the one that a model remembers. Returns its origin, or None."""
-    if training_set is not None:
-        with open_data(training_set) as frames:
-            require_depth(frames, training_set)
-            means = [MeanDepth(mean_depth(frames), frames.name)]
-    else:
-        models = models_of(predictors).items()
-        known = {name: model.heads["depth"].baseline for name, model in models if "depth" in model.heads}
-        means = [MeanDepth(x, f"the training set of {name}") for name, x in known.items() if x is not None]
-    predictors += means[:1]
-    return means[0].origin if means else None
-
-
-def describe_mean_depth(origin: str | None) -> str:
-    """A report's line on its baseline."""
-    if origin is None:
-        return "There is no baseline, since no training set is known. Name one with --mean-of."
-    return f"The baseline is each pixel's mean depth in {origin}."

@@ -1,5 +1,6 @@
-"""Score predicted frames: every predictor and baseline on the same clips, a few clips at a time."""
+"""Score predicted frames: every forecaster and baseline on the same clips, a few clips at a time."""
 
+import dataclasses
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,7 +10,6 @@ import numpy as np
 import psutil
 from tqdm import tqdm
 
-from precnet_keras.backend import policy
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.loading import Data, too_few_frames
@@ -22,11 +22,10 @@ from precnet_keras.data_utils.wording import some_of
 from precnet_keras.evaluation import bootstrap, checks, paper_results
 from precnet_keras.evaluation.baselines import FRAME_BASELINES
 from precnet_keras.evaluation.frame_report import RESERVED_NAMES, FrameReport, Scores, known
-from precnet_keras.evaluation.predictors import Predictor, Scorables, as_predictors, models_of
-from precnet_keras.evaluation.protocols import SEEN, Protocol
+from precnet_keras.evaluation.lineup import Lineup, as_forecasters, models_of
+from precnet_keras.evaluation.protocols import Protocol
 from precnet_keras.evaluation.report import Accumulator, Rows, middles
-from precnet_keras.inference.headroom import for_data
-from precnet_keras.inference.stream import require_room
+from precnet_keras.inference.forecaster import SEEN, Forecaster
 from precnet_keras.metrics import (
     FRAME_METRICS,
     FSS_WINDOW,
@@ -45,11 +44,11 @@ _PAPER_METRICS = ("mse", "psnr", "ssim")
 
 
 def evaluate(
-    models: Scorables,
+    models: Lineup,
     data: Data,
     protocol: str = "next-frame",
     *,
-    seen: int = SEEN,
+    seen: int | None = None,
     horizon: int | None = None,
     overlap: bool = False,
     metrics: str | Metric | Sequence[Any] | None = None,
@@ -58,15 +57,16 @@ def evaluate(
     silence: str | Sequence[str] = (),
     **reading: Any,
 ) -> FrameReport:
-    """Score predictors beside three baselines: copying the last frame, optical flow, and a constant.
+    """Score forecasters beside three baselines: copying the last frame, optical flow, and a constant.
 
     Args:
-        models: One predictor, a list, or a dict of them by label. Each is one of our models or anything that
+        models: One forecaster, a list, or a dict of them by label. Each is one of our models or anything that
             `load_model` takes; a Keras model, or its file, from the frames seen to the next frame or to
             several; or a function `(seen, steps)` from (batch, seen, H, W, C) to (batch, steps, H, W, C).
         data: A path to a set or to footage, a `FrameSet`, a `SequenceGenerator` (for its frames: the protocol
             picks the clips), or an array of (clips, time, height, width, channels).
         protocol: After `seen` frames, `next-frame` scores the next one and `multi-frame` each of the next 15.
+        seen: By default 10, or as many as a feed-forward model takes.
         horizon: For `multi-frame`, another number than 15.
         overlap: Start a clip at every frame. The paper's clips do not overlap.
         metrics: Names, such as `lpips`, or `Metric`s. MSE is always scored, since the notes rest on it. By
@@ -77,47 +77,49 @@ def evaluate(
         **reading: `size` and `fps` replace those that the first model was trained on, for raw footage.
             `axes`, `missing` and the others that describe the data are as for `open_data`.
     """
-    plan = Protocol.named(protocol, horizon, overlap, seen)
+    plan = Protocol.named(protocol, horizon, overlap, SEEN if seen is None else seen)
     chosen, levels = (
         _chosen_metrics(_PAPER_METRICS if metrics is None else metrics),
         _levels(thresholds, window),
     )
     silenced = (silence,) if isinstance(silence, str) else tuple(silence)
-    predictors = as_predictors(models, [each.name for each in FRAME_BASELINES], silenced)
-    ours = models_of(predictors)
+    forecasters = as_forecasters(models, [each.name for each in FRAME_BASELINES], silenced)
+    ours, specs = models_of(forecasters), [each.spec for each in forecasters]
+    seen = seen or next(filter(None, (spec.seen for spec in specs)), SEEN)
+    plan = dataclasses.replace(plan, seen=seen)
+    reading["size"] = reading.get("size") or next(filter(None, (spec.size for spec in specs)), None)
     if silenced and not ours:
         raise InputError("Only this package's models have units to silence, and none is being scored.")
     if reading.get("size"):
-        _require_room(predictors, seen + 1, *reading["size"])
+        _require_room(forecasters, seen + 1, *reading["size"])
     with checks.open_test_data(
-        data, ours, channels=_channels(predictors), own_channels=True, **reading
+        data, ours, channels=_channels(forecasters), own_channels=True, **reading
     ) as frames:
         users = any(each not in FRAME_METRICS.values() for each in chosen)
         chosen, shown = _for_data(chosen, metrics is None, levels, window, frames)
-        for each in predictors:
-            if each.name in ours:
-                each.model = for_data(each.model, frames.format, frames.span)
+        for each in forecasters:
+            each.suit(frames.format, frames.span)
         spare = max(each.stop - each.start for each in frames.recordings) - seen
         if spare < plan.horizon:
             cure = f"A horizon of {spare} would fit." if spare > 0 else ""
             raise too_few_frames(frames, plan.length, f"{plan.name} scoring", cure)
-        _require_room(predictors, plan.length, frames.format.height, frames.format.width)
+        _require_room(forecasters, plan.length, frames.format.height, frames.format.width)
         starts = clip_starts(frames.recordings, plan.length, "all" if overlap else "unique")
         numbers = np.searchsorted([each.stop for each in frames.recordings], starts, "right")
         homes = (frames.recordings[number] for number in numbers)
         places = {start: (x.name, start - x.start) for start, x in zip(starts.tolist(), homes, strict=True)}
         trained, notes = checks.audit(frames, ours, plan.length)
-        per_clip, scored, samples = _score(frames, places, plan, predictors, chosen, users)
+        per_clip, scored, samples = _score(frames, places, plan, forecasters, chosen, users)
     if not scored.any():
         raise InputError(f"No clip of {frames.name} has a pixel that was measured both before and after.")
     if not scored.all():
         notes.append(f"Left out for having no measured pixel: {np.sum(~scored):,} of {scored.size:,} frames.")
     everyone = [_averaged(name, each, scored, chosen, plan) for name, each in per_clip.items()]
     *scores, copy_last, flow, constant = everyone
-    notes += [line for each in predictors for line in each.notes]
+    notes += [line for each in forecasters for line in each.notes]
     notes += [
         f"{each.name}: {100 * each.clipped:.3g}% of its values lay outside [0, 1], and were clipped."
-        for each in predictors
+        for each in forecasters
         if each.clipped
     ]
     notes += _notes_on_models(scores, copy_last, constant)
@@ -148,9 +150,9 @@ def evaluate(
         differences=bootstrap.differences(per_clip, chosen, numbers, scored),
         per_clip=per_clip,
         places=list(places.values()),
-        parameters={each.name: each.model.count_params() for each in predictors if each.model is not None},
+        parameters={each.name: each.model.count_params() for each in forecasters if each.model is not None},
         trained_on=trained,
-        clipped={each.name: each.clipped for each in predictors},
+        clipped={each.name: each.clipped for each in forecasters},
         silenced=silenced,
         paper=tuple(Scores(*row) for row in paper.items()),
         matches_paper=matches,
@@ -193,21 +195,21 @@ def _for_data(
     return everything, everything
 
 
-def _channels(predictors: Sequence[Predictor]) -> int | None:
+def _channels(forecasters: Sequence[Forecaster]) -> int | None:
     """Those that all can take. A colour model also takes grey."""
-    channels = {each.name: each.channels for each in predictors if each.channels}
+    channels = {each.name: each.spec.channels for each in forecasters if each.spec.channels}
     if len(counts := set(channels.values())) > 1 and counts != {1, 3}:
         listed = ", ".join(f"{name} takes {count}" for name, count in channels.items())
         raise InputError(f"Models in one table must take the same channels, but {listed}. Score them apart.")
     return min(counts, default=None)
 
 
-def _require_room(predictors: Sequence[Predictor], length: int, height: int, width: int) -> None:
-    """Refuse clips of which one, with a forecast from each predictor, would not fit in memory."""
-    for model in models_of(predictors).values():
-        require_room(model.network.cell, 1, height, width)
-    copies = len(predictors) + len(FRAME_BASELINES) + 1
-    needed = 4.0 * copies * length * height * width * (_channels(predictors) or 3)
+def _require_room(forecasters: Sequence[Forecaster], length: int, height: int, width: int) -> None:
+    """Refuse clips of which one, with a forecast from each forecaster, would not fit in memory."""
+    for each in forecasters:
+        each.require_room(height, width)
+    copies = len(forecasters) + len(FRAME_BASELINES) + 1
+    needed = 4.0 * copies * length * height * width * (_channels(forecasters) or 3)
     require_memory(needed, f"Scoring {length:,} frames of {height}x{width}", "Use fewer or smaller frames.")
 
 
@@ -217,17 +219,14 @@ def _is_bounded(frames: FrameSet) -> bool:
 
 
 def _forecasts(
-    frames: FrameSet, starts: list[int], plan: Protocol, predictors: Sequence[Predictor]
+    frames: FrameSet, starts: list[int], plan: Protocol, forecasters: Sequence[Forecaster]
 ) -> Iterator[tuple[int, np.ndarray, dict[str, np.ndarray]]]:
-    """Each clip's start and frames, with each predictor's forecast of those that it has not seen."""
-    sizes = (
-        policy.plan(model.network, "stream").micro_batch or 1 for model in models_of(predictors).values()
-    )
-    size = min(sizes, default=1)
+    """Each clip's start and frames, with each forecaster's forecast of those that it has not seen."""
+    size = min(each.batch_size for each in forecasters)
     for first in range(0, len(starts), size):
         clips = np.stack([frames.read(start, start + plan.length) for start in starts[first : first + size]])
         seen = clips[:, : plan.seen]
-        results = {each.name: each.forecast(seen, plan.horizon, _is_bounded(frames)) for each in predictors}
+        results = {each.name: each.forecast(seen, plan.horizon, _is_bounded(frames)) for each in forecasters}
         for at, clip in enumerate(clips):
             yield starts[first + at], clip, {name: each[at] for name, each in results.items()}
 
@@ -236,13 +235,13 @@ def _score(
     frames: FrameSet,
     places: dict[int, tuple[str, int]],
     plan: Protocol,
-    predictors: Sequence[Predictor],
+    forecasters: Sequence[Forecaster],
     metrics: Sequence[Metric],
     one_thread: bool,
 ) -> tuple[Rows, np.ndarray, list[Sample]]:
-    """Each predictor's and metric's scores as (clips, horizon), which frames count, and a few clips to show.
+    """Each forecaster's and metric's scores as (clips, horizon), which frames count, and a few clips to show.
 
-    A pixel counts if it was measured, and also was in some frame that the predictors saw.
+    A pixel counts if it was measured, and also was in some frame that the forecasters saw.
 
     Baselines and metrics run in threads while the models work on the next clip. Scores are gathered in order,
     so the number of threads never changes a result. A user's metric may need `one_thread`.
@@ -280,7 +279,7 @@ def _score(
 
     threads = 1 if one_thread else min(psutil.cpu_count() or 1, _MOST_THREADS)
     pending: deque[Future[Rows]] = deque()
-    clips = _forecasts(frames, starts, plan, predictors)
+    clips = _forecasts(frames, starts, plan, forecasters)
     with (
         tqdm(clips, "Scoring", len(starts), unit=" clips", disable=None, leave=False) as bar,
         ThreadPoolExecutor(threads) as pool,

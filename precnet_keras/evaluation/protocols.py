@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.inference.forecaster import SEEN
 from precnet_keras.metrics import DEPTH_CAP, bilinear, depth_errors
 
-SEEN = 10
 PAPER_HORIZONS = {"next-frame": 1, "multi-frame": 15}
 
 SKIP = 5

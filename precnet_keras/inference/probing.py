@@ -8,7 +8,7 @@ from keras import ops
 from numpy.typing import ArrayLike
 
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.inference.stream import Clamp, UnitStream
+from precnet_keras.inference.unit_stream import Clamp, NetworkStream
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.cell import Unit
 from precnet_keras.models.predictive import PredictiveModel
@@ -40,13 +40,13 @@ def probe_stream(
     reduce: str | None = None,
     channels: Sequence[int] | None = None,
     clamp: Clamp = None,
-) -> UnitStream:
+) -> NetworkStream:
     """A stream that returns what `probe` would for these arguments, a frame at a time."""
     if reduce not in (None, "mean", "centre"):
         raise InputError(f"`reduce` must be 'mean', 'centre' or None. Received: reduce={reduce!r}")
     names = list(list_units(model)) if units is None else [units] if isinstance(units, str) else list(units)
     kept = None if channels is None else tuple(map(int, channels))
-    stream = UnitStream(model, names, clamp, _Reduction(reduce, kept))
+    stream = NetworkStream(model, names, clamp, _Reduction(reduce, kept))
     for name, unit in stream.units.items():
         if not all(0 <= channel < unit.channels for channel in kept or ()):
             raise InputError(f"{name} has channels 0 to {unit.channels - 1}, but {channels} were asked for.")

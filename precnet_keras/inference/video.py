@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from precnet_keras.checkpoints import load_model
 from precnet_keras.data_utils.depth_maps import require_square_pixels
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.prefetch import prefetched
@@ -19,9 +18,8 @@ from precnet_keras.data_utils.preprocessing import DEFAULT_FPS
 from precnet_keras.data_utils.readers.live import LiveSource
 from precnet_keras.data_utils.transforms import check_channels, resize, with_channels
 from precnet_keras.data_utils.types import Frame
-from precnet_keras.inference.headroom import for_data
-from precnet_keras.inference.stream import Units, UnitStream, require_room
-from precnet_keras.layers.parallax.camera import in_proportion
+from precnet_keras.inference.forecaster import Forecastable, as_forecaster, require_finite
+from precnet_keras.inference.unit_stream import Units, UnitStream
 from precnet_keras.models.predictive import PredictiveModel
 
 Model = PredictiveModel | str | os.PathLike[str]
@@ -33,33 +31,28 @@ T = TypeVar("T")
 
 
 def as_model(model: Model) -> PredictiveModel:
-    """The model itself, or the one that a path or a name stands for."""
-    if isinstance(model, str | os.PathLike):
-        return load_model(model)
-    if not isinstance(model, PredictiveModel):
-        raise InputError(f"Expected a model from build_model or load_model, but got {type(model).__name__}.")
-    return model
+    """One of our models, which has units, from itself or from its path or name."""
+    forecaster = as_forecaster(model)
+    if not isinstance(forecaster.model, PredictiveModel):
+        raise InputError(
+            f"{forecaster.name} is not one of this package's networks, so it has no units to read."
+        )
+    return forecaster.model
 
 
 def stretched(frame: np.ndarray, model: PredictiveModel) -> np.ndarray:
     """A whole frame at the size and with the channels that a model was trained on, as depth needs.
 
-    For a network that measures parallax, the height keeps its proportion to that width.
+    For a network that needs square pixels, the height keeps its proportion to that width.
     """
     trained, channels = model.frame_format, model.network.cell.channels
     check_channels(frame.shape[2], channels, "The footage")
     if trained:
-        square = model.network.cell.measures_parallax
-        size = in_proportion(frame.shape, trained.width) if square else (trained.height, trained.width)
+        size = (
+            model.spec.whole_view(frame.shape) if model.spec.whole_width else (trained.height, trained.width)
+        )
         frame = resize(frame, size, "stretch")
     return with_channels(frame, channels)
-
-
-def require_finite(values: np.ndarray, name: str) -> np.ndarray:
-    """A model's output, unless it holds NaN or infinity."""
-    if not np.isfinite(values).all():
-        raise InputError(f"{name} predicts NaN. Its training may have diverged.")
-    return values
 
 
 class PredictedFrame(NamedTuple):
@@ -93,14 +86,14 @@ class Video:
         **reading: For `read_footage`.
 
     Attributes:
-        model: The model to run, which has headroom if the footage needs it.
+        forecaster, model: What to run, which is ready for this footage, and its model.
         span: The footage's lowest and highest value.
         sources: What each of the `clips` is read from.
     """
 
     def __init__(
         self,
-        model: PredictiveModel,
+        model: Forecastable,
         source: Data,
         recording: str | None = None,
         *,
@@ -109,11 +102,15 @@ class Video:
         **reading: Any,
     ) -> None:
         self.name, self._stretch = name_of(source), stretch
-        if reading.get("size") and not (stretch or model.network.cell.moves_pixels):
-            require_room(model.network.cell, 1, *reading["size"])
-        wanted: dict[str, Any] = {"like": model.frame_format, "channels": model.network.cell.channels}
-        self.frame_format, found, self.span, sources, counts = open_footage(source, **wanted | reading)
-        self.model, clips = for_data(model, self.frame_format, self.span), list(found)
+        self.forecaster = forecaster = as_forecaster(model)
+        if reading.get("size") and not stretch:
+            forecaster.require_room(*reading["size"])
+        spec = forecaster.spec
+        reading = {"like": spec.format, "channels": spec.channels} | reading
+        reading["size"] = reading.get("size") or spec.size
+        self.frame_format, found, self.span, sources, counts = open_footage(source, **reading)
+        forecaster.suit(self.frame_format, self.span)
+        self.model, clips = forecaster.model, list(found)
         numbers = select_recordings(sources, recording, self.name, every)
         self.clips = [clips[n] for n in numbers]
         self.sources, self._counts = [sources[n] for n in numbers], [counts[n] for n in numbers]
@@ -207,7 +204,7 @@ class Video:
             del units, truth
 
     def _pixels(self, frame: Frame) -> np.ndarray:
-        if self.model.network.cell.measures_parallax:
+        if self.forecaster.spec.whole_width:
             require_square_pixels(frame.extras, frame.pixels.shape, self.name)
         pixels = self.frame_format.to_network(frame.pixels)
         return stretched(pixels, self.model) if self._stretch else pixels

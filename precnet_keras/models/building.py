@@ -1,5 +1,6 @@
 """Make a model from a preset."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,8 +20,20 @@ def network_class(preset: Preset) -> Any:
 
 def preset_like(network: Network) -> Preset | None:
     """The first preset of a network's own class, or else of the nearest class that it derives from."""
-    found = (each for kind in type(network).mro() for each in PRESETS.values() if network_class(each) is kind)
+    found = (
+        each
+        for kind in type(network).mro()
+        for each in PRESETS.values()
+        if network_class(each) is kind or each.formerly == kind.__name__
+    )
     return next(found, None)
+
+
+def options_of(layer: type[Network]) -> set[str]:
+    """The names of the arguments of a kind of network, and of the kinds that it derives from."""
+    return {
+        name for kind in layer.mro() for name in inspect.signature(vars(kind).get("__init__", id)).parameters
+    }
 
 
 def build_model(
@@ -42,7 +55,7 @@ def build_model(
         preset: A name in `PRESETS`.
         channels: Channels of the frames. By default 3, or the first of `stack_sizes` if that is given.
         widths: The channels of each level, in place of the preset's. Their count sets the number of levels.
-        loss: The pixel loss: `l1`, `l2`, `rmse`, `rmse_ssim`, or a function of (actual, predicted) clips.
+        loss: The pixel loss: a name in `PIXEL_LOSSES`, or a function of (actual, predicted) clips.
         init: `safe` starts the prediction at mid-grey and keeps clipped pixels learning, so that no colour
             is lost on dark footage. `paper` is the authors' start and gradient exactly.
         output_mode, level_weights, extrap_start_time, frame_format: See `PredictiveModel`.

@@ -63,6 +63,8 @@ class Head:
 
     def without_targets(self, cell: Cell) -> str:
         """What to tell someone who trains on data that lacks its targets."""
+        if self.unit in cell.self_taught:
+            return f"The data has no {self.unit}, so it is learned {cell.self_taught[self.unit]}."
         return f"The data has no {self.unit}, so that is not learned."
 
     def is_scored(self, target: np.ndarray) -> bool:
@@ -137,11 +139,6 @@ class DepthHead(Head):
 
     def mirrored(self, target: np.ndarray) -> np.ndarray:
         return target[:, :, ::-1]
-
-    def without_targets(self, cell: Cell) -> str:
-        if "Ephoto" in cell.error_units:
-            return "The data has no depth, so it is learned from how well it explains neighbouring frames."
-        return super().without_targets(cell)
 
     def is_scored(self, target: np.ndarray) -> bool:
         return bool(((target > 0) & (target < _FARTHEST_SCORED)).any())

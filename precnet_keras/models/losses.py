@@ -15,10 +15,14 @@ from precnet_keras.layers.resampling import halve, pad_to_multiple, smooth
 PixelLoss = str | Callable[[Tensor, Tensor], Tensor]
 """A name in `PIXEL_LOSSES`, or a Keras loss: a function of (actual, predicted) clips."""
 
-PIXEL_LOSSES = ("l1", "l2", "rmse", "rmse_ssim")
+PIXEL_LOSSES = ("l1", "l2", "rmse", "rmse_ssim", "log_mse_ssim")
 
 _PIXELS = (2, 3, 4)  # the axes of a frame within a batch of clips
 _SSIM_SHARE = 0.2  # on driving footage, 1% of the MSE then counts about as much as 1% of 1 - SSIM
+_LOG_FLOOR, _LOG_SSIM_WEIGHT = (
+    5e-6,
+    3.0,
+)  # a squared error that is not worth lowering; 1 - SSIM beside its log
 _CALIBRATION = 0.02  # the weight of the uncertainty's loss, as a share of the frames'
 _FLOOR = 1e-6  # a squared error below that of rounding to 8 bits
 
@@ -49,11 +53,22 @@ def rmse(actual: Tensor, predicted: Tensor, share: Tensor = 1.0) -> Tensor:
 
 def rmse_ssim(actual: Tensor, predicted: Tensor, share: Tensor = 1.0) -> Tensor:
     """`rmse` plus a fifth of 1 - SSIM."""
-    batch, time, height, width, channels = ops.shape(actual)
-    similarity = rough_ssim(
-        *(ops.reshape(each, (-1, height, width, channels)) for each in (actual, predicted))
-    )
-    return rmse(actual, predicted, share) + _SSIM_SHARE * (1 - ops.reshape(similarity, (batch, time)))
+    return rmse(actual, predicted, share) + _SSIM_SHARE * _dissimilarity(actual, predicted)
+
+
+def log_mse_ssim(actual: Tensor, predicted: Tensor, share: Tensor = 1.0) -> Tensor:
+    """The logarithm of the MSE, by which calm footage counts as much as busy, plus 3 (1 - SSIM) in grey."""
+    error = ops.mean(ops.square(predicted - actual), axis=_PIXELS) / ops.maximum(share, _FLOOR)
+    greys = (ops.mean(each, axis=-1, keepdims=True) for each in (actual, predicted))
+    return share * ops.log1p(error / _LOG_FLOOR) + _LOG_SSIM_WEIGHT * _dissimilarity(*greys)
+
+
+def _dissimilarity(*clips: Tensor) -> Tensor:
+    batch, time, *frame = ops.shape(clips[0])
+    return 1 - ops.reshape(rough_ssim(*(ops.reshape(each, (-1, *frame)) for each in clips)), (batch, time))
+
+
+_BY_SHARE = {each.__name__: each for each in (rmse, rmse_ssim, log_mse_ssim)}
 
 
 def miscalibration(actual: Tensor, predicted: Tensor, uncertainty: Tensor) -> Tensor:
@@ -167,8 +182,7 @@ class PredictionLoss(keras.layers.Layer):
         if not callable(pixel_loss) and pixel_loss not in PIXEL_LOSSES:
             raise InputError(
                 f"There is no loss {pixel_loss!r}. Give {', '.join(PIXEL_LOSSES)}, or a function (on the "
-                "command "
-                "line, FILE.py:NAME)."
+                "command line, FILE.py:NAME)."
             )
         self.level_weights, self.pixel_loss, self.revive = tuple(level_weights), pixel_loss, revive
         self.pixel_max, self.error_activation, self.carried = pixel_max, error_activation, carried
@@ -206,8 +220,8 @@ class PredictionLoss(keras.layers.Layer):
     def _of_pixels(self, actual: Tensor, predicted: Tensor, share: Tensor, weights: Tensor | None) -> Tensor:
         if callable(self.pixel_loss):
             return _by_function(self.pixel_loss, actual, predicted, weights)
-        if self.pixel_loss in ("rmse", "rmse_ssim"):
-            per_step = (rmse if self.pixel_loss == "rmse" else rmse_ssim)(actual, predicted, share)
+        if self.pixel_loss in _BY_SHARE:
+            per_step = _BY_SHARE[self.pixel_loss](actual, predicted, share)
         elif self.pixel_loss == "l2":
             per_step = ops.mean(ops.square(predicted - actual), axis=_PIXELS)
         else:  # The papers' mean error unit, which under ReLU is half the mean absolute error.

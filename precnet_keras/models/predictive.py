@@ -32,7 +32,8 @@ from precnet_keras.layers.frames import (
     with_channels_of,
     without_missing,
 )
-from precnet_keras.layers.network import Network
+from precnet_keras.layers.network import InputSpec, Network
+from precnet_keras.layers.rollout import Carry
 from precnet_keras.models import losses
 from precnet_keras.models.heads import Head, default_heads
 from precnet_keras.models.inputs import checked, clips_in, with_weights
@@ -188,6 +189,24 @@ class PredictiveModel(keras.Model):
         return self.layers[2]
 
     @property
+    def frame_format(self) -> FrameFormat | None:
+        """The footage that it was trained on. A network that takes any size works at that scale."""
+        return self._frame_format
+
+    @frame_format.setter
+    def frame_format(self, frame_format: FrameFormat | None) -> None:
+        self._frame_format, known = frame_format, frame_format or FrameFormat()
+        side = min(known.height, known.width) if self.network.spec.any_size else None
+        if side != self.network.trained_side:  # What Keras has traced is for the old one.
+            self.network.trained_side = side
+            self.train_function = self.test_function = self.predict_function = None
+
+    @property
+    def spec(self) -> InputSpec:
+        """The frames that it takes."""
+        return self.network.spec._replace(format=self.frame_format)
+
+    @property
     def accepted_range(self) -> Range:
         """The floats that it takes. Anything but 8-bit pictures may exceed the range of its training."""
         trained = self.frame_format
@@ -217,12 +236,13 @@ class PredictiveModel(keras.Model):
 
     def remember(self, frames: FrameSet, recordings: Sequence[Recording], stretch: bool = False) -> None:
         """Note that the model learns from these recordings, and so expects footage in their format."""
-        known = self.frame_format or frames.format
+        new = frames.meant_for
+        known = self.frame_format or new
         self.frame_format = dataclasses.replace(
-            frames.format,
+            new,
             channels=self.network.cell.channels,
-            fps=frames.format.fps or (known.fps if known.measured == frames.format.measured else None),
-            fit="stretch" if stretch or known.fit == "stretch" else frames.format.fit,
+            fps=new.fps or (known.fps if known.measured == new.measured else None),
+            fit="stretch" if stretch or known.fit == "stretch" else new.fit,
         )
         self.trained_on = tuple(dict.fromkeys([*self.trained_on, *map(frames.fingerprint, recordings)]))
         if original := self._variant_of():
@@ -241,18 +261,17 @@ class PredictiveModel(keras.Model):
         return with_channels_of(example["clips"], result) if self.output_mode == "prediction" else result
 
     def run(
-        self, example: Mapping[str, Tensor], training: bool = False
+        self, example: Mapping[str, Tensor], training: bool = False, carry: Carry | None = None
     ) -> tuple[Tensor, dict[str, Tensor], Tensor]:
         """The frames as the network saw them, its outputs, and each clip's loss in the heads with targets."""
         if unknown := example.keys() - {"clips", "sample_weight", *self.heads}:
             raise InputError(f"This model has no head for the targets {min(unknown)!r}.")
         cell, heads = self.network.cell, [head for unit, head in self.heads.items() if unit in example]
         frames = to_network_frames(example["clips"], cell.channels)
-        modes = [*self.loss_layer.modes, *(head.unit for head in heads)]
+        modes = [*self.loss_layer.modes, *(head.unit for head in heads), *(cell.side_units if carry else ())]
         with accepting(self.accepted_range):
-            outputs = self.network(
-                frames, output_mode=modes, extrap_start_time=self.extrap_start_time, training=training
-            )
+            timing = {"extrap_start_time": self.extrap_start_time} | ({"carry": carry} if carry else {})
+            outputs = self.network(frames, output_mode=modes, training=training, **timing)
         total, filled = 0.0, ops.where(is_measured(frames), frames, 0.0)
         for head in heads:
             per_step = head.loss(outputs[head.unit], ops.convert_to_tensor(example[head.unit]), filled)
@@ -312,8 +331,7 @@ class PredictiveModel(keras.Model):
             if not isinstance(y, Mapping) and (len(self.heads) > 1 or self.loss is not None):
                 raise ValueError(
                     f"Give the targets as a dict with any of the keys {', '.join(self.heads)}. Each head "
-                    "carries "
-                    "its own loss, so `compile` needs none."
+                    "carries its own loss, so `compile` needs none."
                 )
             example |= y if isinstance(y, Mapping) else dict.fromkeys(self.heads, y)
             y = None

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,23 +13,22 @@ import keras
 from precnet_keras.backend.hardware import Hardware
 from precnet_keras.catalog import pretrained
 from precnet_keras.catalog.presets import PRESETS, Preset, preset_named
-from precnet_keras.checkpoints import load_model
-from precnet_keras.data_utils.io import remote
+from precnet_keras.data_utils.io import remote, user_code
 from precnet_keras.data_utils.io.addresses import without_passwords
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.data_utils.loading import Data, own_size
+from precnet_keras.data_utils.loading import own_size
 from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import FrameFormat
+from precnet_keras.inference.forecaster import as_forecaster
 from precnet_keras.inference.headroom import with_headroom
-from precnet_keras.layers import PreCNetMotion, PreCNetWarp, PreludeNet, PreludeNetMotion
-from precnet_keras.layers.parallax.camera import WIDTH, in_proportion
-from precnet_keras.models.building import build_model, network_class, preset_like
+from precnet_keras.layers.network import InputSpec
+from precnet_keras.models.building import build_model, network_class, options_of, preset_like
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.recipes import GOALS, RECIPES, Recipe
 
-_PRELUDENET_OPTIONS = ("depth_delayed", "frames_at_once", "static", "depth_error")
-_CAMERA_OPTIONS = ("fov", "camera_height")
-_MODEL_OPTIONS = ("loss", "widths", "level_weights", "keep_peaks", *_PRELUDENET_OPTIONS, *_CAMERA_OPTIONS)
+_NETWORK_OPTIONS = ("keep_peaks", "depth_delayed", "frames_at_once", "fov", "camera_height")
+_HEAD_OPTIONS = ("static", "depth_error")
+_MODEL_OPTIONS = ("loss", "widths", "level_weights", *_NETWORK_OPTIONS, *_HEAD_OPTIONS)
 _SEEN = 5  # frames before a forecast, unless the recipe says
 _SHAPE_OPTIONS = ("widths", "frames_at_once")  # they change the shapes of the weights
 
@@ -42,7 +41,8 @@ class Request:
         start: The name of the preset to build, or the model to start from.
         init: What the user called that model, if it came from a file or has a name.
         fine_tunes: Whether that model is trained already.
-        is_pretrained: Whether it is one of ours, whose weights a later release may replace.
+        weights_vary: Whether the same request may give it other weights: a later release may replace a
+            pretrained model, and a user's code makes new ones each time.
     """
 
     recipe: str | Recipe | None
@@ -51,7 +51,7 @@ class Request:
     start: str | PredictiveModel | None = None
     fine_tunes: bool = False
     init: str | None = None
-    is_pretrained: bool = False
+    weights_vary: bool = False
     seed: int = 0
     steps: int | None = None
     epochs: int | None = None
@@ -69,24 +69,31 @@ class Request:
         if unknown := of_recipe.keys() - {"horizon", *(field.name for field in dataclasses.fields(Recipe))}:
             raise TypeError(f"train() got an unexpected keyword argument {min(unknown)!r}")
         request = functools.partial(cls, recipe, of_recipe, of_model, **numbers)
-        if init is None:
-            return request(start=preset, fine_tunes=getattr(preset, "is_trained", False))
-        if preset is not None:
+        if init is not None and preset is not None:
             raise InputError(
                 "The model of --init has its own architecture, so give --init or --preset, not both."
             )
-        if isinstance(init, PredictiveModel):
-            return request(start=init, fine_tunes=True)
-        source, is_pretrained = init, pretrained.is_meant(init)
-        if init in pretrained.NAMES and not is_pretrained and os.path.abspath(init) == os.path.abspath(out):
-            source, is_pretrained = (
-                pretrained.keras_file(init),
+        start = preset if init is None else init
+        if user_code.names_code(start):
+            keras.utils.set_random_seed(numbers["seed"])
+        elif init is None and (isinstance(preset, str | None) and not str(preset).lower().endswith(".keras")):
+            return request(start=preset)
+        named, weights_vary = isinstance(start, str | os.PathLike), pretrained.is_meant(start)
+        if start in pretrained.NAMES and not weights_vary and os.path.abspath(start) == os.path.abspath(out):
+            start, weights_vary = (
+                pretrained.keras_file(start),
                 True,
             )  # A run never starts from its own folder.
-        elif remote.is_remote(init) and not init.lower().endswith((".keras", ".h5")):
-            source = f"{init.rstrip('/')}/model.keras"
-        model = load_model(remote.localise(source))
-        return request(start=model, fine_tunes=True, init=str(init), is_pretrained=is_pretrained)
+        elif remote.is_remote(start) and not start.lower().endswith((".keras", ".h5")):
+            start = f"{start.rstrip('/')}/model.keras"
+        found = as_forecaster(remote.localise(start) if named else start)
+        model, ours = found.network_model("trained"), isinstance(found.model, PredictiveModel)
+        return request(
+            start=model,
+            fine_tunes=init is not None or (ours and model.is_trained),
+            init=str(init or preset) if named else None,
+            weights_vary=weights_vary or (init is None and not ours),
+        )
 
     @property
     def model(self) -> PredictiveModel | None:
@@ -96,9 +103,15 @@ class Request:
     @property
     def like(self) -> FrameFormat | None:
         """The format that the data must be brought to."""
-        if self.model is None:
-            return None
-        return self.model.frame_format or FrameFormat(channels=self.model.network.cell.channels)
+        return self.model.spec.usual_format if self.model else None
+
+    def spec(self, recipe: Recipe) -> InputSpec:
+        """What the model asks of its frames."""
+        return (
+            self.model.spec
+            if self.model
+            else network_class(preset_named(str(self.start or recipe.preset))).needs
+        )
 
     def length(self, recipe: Recipe) -> int | None:
         """The number of steps. None if it is to be found by timing."""
@@ -139,12 +152,15 @@ def choose_recipe(request: Request, hardware: Hardware) -> Recipe:
         recipe = RECIPES[asked]
     else:
         raise InputError(f"There is no recipe {asked!r}. The recipes are: {', '.join(RECIPES)}.")
+    if (spec := request.spec(recipe)).seen and not isinstance(asked, Recipe) and not recipe.generator:
+        timing: dict[str, Any] = {"clip_length": spec.seen + spec.ahead, "extrap_start_time": spec.seen}
+        recipe = dataclasses.replace(recipe, **timing, crop=None if spec.size else recipe.crop)
     if "rate" in changes:
         recipe = recipe.at_rate(changes["rate"])
-    return dataclasses.replace(recipe, **_with_horizon(recipe, dict(changes)))
+    return dataclasses.replace(recipe, **_with_horizon(recipe, dict(changes), bool(spec.seen)))
 
 
-def _with_horizon(recipe: Recipe, changes: dict[str, Any]) -> dict[str, Any]:
+def _with_horizon(recipe: Recipe, changes: dict[str, Any], windowed: bool) -> dict[str, Any]:
     """The changes, with `horizon` as the clip's length and the frame from which the network is on its own."""
     horizon, length = changes.pop("horizon", None), changes.get("clip_length")
     if horizon is None:
@@ -156,7 +172,7 @@ def _with_horizon(recipe: Recipe, changes: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"The horizon must be a whole number, 1 or more, but got {horizon!r}.")
     if "extrap_start_time" in changes:
         raise InputError("Give --horizon or --extrap-start-time, not both.")
-    if horizon == 1:
+    if horizon == 1 and not windowed:
         return changes | {"extrap_start_time": None}
     length = length or (recipe.extrap_start_time or _SEEN) + horizon
     if length < horizon + 2:
@@ -166,25 +182,25 @@ def _with_horizon(recipe: Recipe, changes: dict[str, Any]) -> dict[str, Any]:
 
 def _architecture(request: Request) -> Preset:
     """The preset whose training defaults apply."""
-    if request.model and isinstance(request.model.network, PreCNetMotion):
-        return PRESETS["precnet_motion"]  # It was this preset's network, and measures flow too.
     if request.model:
         return preset_like(request.model.network) or PRESETS["precnet"]
-    implied = "preludenet" if request.model_changes.keys() & _PRELUDENET_OPTIONS else "precnet"
-    return preset_named(request.start or implied)
+    if request.start:
+        return preset_named(str(request.start))
+    depth = request.model_changes.keys() & {"depth_delayed", "frames_at_once", *_HEAD_OPTIONS}
+    return PRESETS["preludenet" if depth else "precnet"]
 
 
-def whole_view(request: Request, recipe: Recipe, data: Data, **described: Any) -> tuple[int, int] | None:
-    """The size at which a network that measures parallax sees raw footage: all of it, with square pixels."""
-    start = request.start or recipe.preset
-    layer = network_class(preset_named(start)) if isinstance(start, str) else type(start.network)
-    if not (issubclass(layer, PreludeNetMotion) and (own := own_size(data, **described))):
-        return None
-    return in_proportion(own, request.like.width if request.like else WIDTH)
+def needed_size(spec: InputSpec, data: Any, **described: Any) -> tuple[int, int] | None:
+    """The size at which a model must see raw footage, if it has no choice."""
+    if spec.whole_width and isinstance(data, str | os.PathLike) and (own := own_size(data, **described)):
+        return spec.whole_view(own)
+    return spec.size
 
 
 def check_batch(recipe: Recipe, hardware: Hardware) -> None:
-    """Refuse a batch that the devices cannot share evenly."""
+    """Refuse a batch that the devices cannot share."""
+    if recipe.shot_length and hardware.replicas > 1:
+        raise InputError("Long shots carry their state on one device. Pass --strategy one.")
     if spare := recipe.batch_size % hardware.replicas:
         below = recipe.batch_size - spare
         nearest = " or ".join(str(size) for size in (below, below + hardware.replicas) if size)
@@ -197,25 +213,21 @@ def check_batch(recipe: Recipe, hardware: Hardware) -> None:
 def make_model(request: Request, recipe: Recipe, channels: int, **architecture: Any) -> PredictiveModel:
     """A model of the run's own, whose variables belong to the scope that this is called in."""
     start, changes = request.start or recipe.preset, dict(request.model_changes)
-    name, layer = (
-        (start, network_class(preset_named(start)))
-        if isinstance(start, str)
-        else (start.name, type(start.network))
-    )
-    parallax = issubclass(layer, PreludeNetMotion)
-    for option in sorted(changes.keys() & _PRELUDENET_OPTIONS):
-        if not (issubclass(layer, PreludeNet) or (parallax and option == "depth_error")):
-            raise InputError(f"--{option.replace('_', '-')} is for a PreludeNet, but this is {name}.")
-    if not parallax and changes.keys() & _CAMERA_OPTIONS:
-        raise InputError(f"--fov and --camera-height are for preludenet_motion, but this is {name}.")
-    if "keep_peaks" in changes and not issubclass(layer, PreCNetWarp):
-        raise InputError(f"--keep-peaks is for precnet_motion, but this is {name}.")
-    if parallax and recipe.crop:
+    name = start if isinstance(start, str) else start.name
+    if request.spec(recipe).whole_width and recipe.crop:
         raise InputError(f"{name} needs the camera's whole view, so it cannot be trained on crops.")
+    layer = network_class(preset_named(start)) if isinstance(start, str) else type(start.network)
+    _refuse(changes.keys() & {*_NETWORK_OPTIONS} - options_of(layer), name)
+    if recipe.loss:
+        changes.setdefault("loss", recipe.loss)
     keras.utils.set_random_seed(request.seed)
     if isinstance(start, str):
-        return build_model(start, channels=channels, init=recipe.init, **architecture | changes)
+        later = {key: changes.pop(key) for key in _HEAD_OPTIONS if key in changes}
+        start = build_model(start, channels=channels, init=recipe.init, **architecture | changes)
+        _refuse(() if start.heads else later, name)
+        return start.variant(**later) if later else start
 
+    _refuse(() if start.heads else changes.keys() & _HEAD_OPTIONS, name)
     own = start.network.architecture
     for option in changes.keys() & _SHAPE_OPTIONS:
         if changes[option] != own.get(option):
@@ -236,18 +248,22 @@ def make_model(request: Request, recipe: Recipe, channels: int, **architecture: 
     return type(start)(**arguments | changes)
 
 
-def for_measurements(model: PredictiveModel, request: Request, frames: FrameSet) -> PredictiveModel:
-    """If the frames are measurements, a model that clips none. A nowcast of a map has defaults of its own.
+def _refuse(options: Iterable[str], name: str) -> None:
+    for option in sorted(options):
+        raise InputError(f"--{option.replace('_', '-')} is not an option of {name}.")
 
-    It keeps its peaks, and learns without SSIM, which teaches it to drop rain that it cannot place.
-    """
+
+def for_measurements(model: PredictiveModel, request: Request, frames: FrameSet) -> PredictiveModel:
+    """If the frames are measurements, a model that clips none. A nowcast of a map has defaults of its own."""
     if not frames.format.measured:
         return model
-    nowcast = frames.stored_channels == 1 and (request.recipe_changes.get("horizon") or 1) > 1
-    if nowcast and isinstance(model.network, PreCNetWarp):
-        model = model.with_network(keep_peaks=request.model_changes.get("keep_peaks", True))
-        if model.pixel_loss == "rmse_ssim" and "loss" not in request.model_changes:
-            model = model.variant(pixel_loss="rmse")
+    preset = preset_like(model.network)
+    if preset and frames.stored_channels == 1 and (request.recipe_changes.get("horizon") or 1) > 1:
+        defaults = {key: value for key, value in preset.nowcast.items() if key not in request.model_changes}
+        if own := defaults.keys() & model.network.architecture:
+            model = model.with_network(**{key: defaults[key] for key in own})
+        if "loss" in defaults and isinstance(model.pixel_loss, str) and model.pixel_loss.endswith("ssim"):
+            model = model.variant(pixel_loss=defaults["loss"])
     return with_headroom(model)
 
 

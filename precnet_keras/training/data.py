@@ -3,16 +3,19 @@
 import dataclasses
 import functools
 import hashlib
+import importlib
 import math
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from keras import tree
 
-from precnet_keras.data_utils.io import remote
+from precnet_keras.data_utils.generated.generated_set import Generate, GeneratedSet, Generator
+from precnet_keras.data_utils.io import remote, user_code
+from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.loading import Data, find_set, open_data, too_few_frames
 from precnet_keras.data_utils.readers.live import require_recording
 from precnet_keras.data_utils.readers.options import ArrayOptions
@@ -21,13 +24,19 @@ from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import FrameFormat, Recording
 from precnet_keras.models.heads import Head
 from precnet_keras.recipes import Recipe
+from precnet_keras.training import shots
+
+Source: TypeAlias = Data | Generate | Generator | None
+Sources: TypeAlias = Source | Sequence[tuple[Source, float]]
+"""Footage or a function that makes clips, or several of those with the share of the clips that each gives."""
 
 Example = dict[str, np.ndarray]
 """`clips`, and the targets of each head by its unit."""
 
 _HELD_OUT = 0.1
 _RECORDINGS_HASHED = 64
-_ORDER, _AUGMENTATION = 0, 1  # they keep the two streams of random numbers apart
+_GENERATED = 64  # clips in a lap
+_ORDER, _AUGMENTATION, _MIX = range(3)  # they keep the streams of random numbers apart
 _GAMMA = 2.2
 _CROP_TRIES, _LEAST_MEASURED = 8, 0.25  # a crop with less than this share measured is drawn again
 _DESCRIBING = [field.name for field in dataclasses.fields(ArrayOptions)]
@@ -39,12 +48,14 @@ class Split(NamedTuple):
 
     Attributes:
         context: How many frames at the start of each stretch are shown to the model, but never scored.
+        share: Its weight among the sources of a run.
     """
 
     frames: FrameSet
     recordings: list[Recording]
     stretches: list[Recording]
     context: int = 0
+    share: float = 1.0
 
     def frame_count(self) -> int:
         """How many frames the stretches hold, less their context."""
@@ -70,31 +81,68 @@ class Split(NamedTuple):
 
 def open_splits(
     stack: ExitStack,
-    data: Data,
-    val: Data | None,
-    clip_length: int,
+    data: Sources,
+    val: Source,
+    recipe: Recipe,
     like: FrameFormat | None = None,
     horizon: int | None = None,
     **options: Any,
-) -> tuple[Split, Split]:
-    """The training and the validation split, open until `stack` closes. The options are `open_data`'s.
+) -> tuple[list[Split], Split]:
+    """The split of each source for training, and the one for validation, open until `stack` closes.
+
+    The first source sets the format of the others, and gives the validation clips unless there is `val`.
 
     Args:
         horizon: How many frames at the end of each clip are forecast, if the user has chosen that.
+        **options: For `open_data`.
     """
-    if isinstance(data, str | os.PathLike):
-        require_recording(data)
-        data = remote.localise(data, ("train", "val"))
-    frames = stack.enter_context(open_data(data, like=like, **options))
-    training = _whole(frames, clip_length)
-    if val is None and (beside := find_set(data, "val")) != frames.path:
-        val = beside
-    if val is None:
-        return _hold_out_forecasts(training, clip_length, horizon) or _hold_out(training, clip_length)
+    (first, share), *others = mix_of(data)
+    if recipe.generator and not isinstance(first, Generator):
+        if not isinstance(first, str | os.PathLike | None):
+            raise InputError(f"The recipe {recipe.name} makes its own clips, so its data must be a path.")
+        module = importlib.import_module(f"precnet_keras.data_utils.generated.{recipe.generator}")
+        first = module.generator(first, stack)
+    if isinstance(first, str | os.PathLike):
+        require_recording(first)
+        first = remote.localise(first, ("train", "val"))
+
+    def opened(source: Any, like: FrameFormat | None, held_out: bool = False, **reading: Any) -> Split:
+        if not isinstance(source, Generator):
+            frames = open_data(source, prefer=("val" if held_out else "train",), like=like, **reading)
+            return _whole(stack.enter_context(frames), recipe.clip_length if held_out else recipe.span)
+        count = recipe.validation_clips if held_out else _GENERATED
+        made = GeneratedSet(source, recipe.clip_length if held_out else recipe.span, count, held_out)
+        return Split(made.in_channels(like.channels) if like else made, made.recordings[:1], made.recordings)
+
+    training = opened(first, like, **options)
+    own = training.frames.format
     reading: dict[str, Any] = {key: options.get(key) for key in _DESCRIBING}
-    return training, _whole(
-        stack.enter_context(open_data(val, prefer=("val",), like=frames.format, **reading)), clip_length
-    )
+    if val is None and (beside := find_set(first, "val")) != training.frames.path:
+        val = first if isinstance(first, Generator) else beside
+    if val is not None:
+        validation = opened(_as_source(val), own, True, **reading)
+    else:
+        training, validation = _hold_out_forecasts(training, recipe.span, horizon) or _hold_out(
+            training, recipe.span
+        )
+    mixed = [opened(source, own, **reading)._replace(share=weight) for source, weight in others]
+    return [training._replace(share=share), *mixed], validation
+
+
+def mix_of(data: Sources) -> list[tuple[Any, float]]:
+    """Each source with its share, and any function as a `Generator`."""
+    listed = isinstance(data, list | tuple) and data and all(type(x) is tuple and len(x) == 2 for x in data)
+    mix: Any = data if listed else [(data, 1.0)]
+    if not all(0 < share < math.inf for _, share in mix):
+        raise InputError(f"Each source's share must be above zero, but got {[share for _, share in mix]}.")
+    return [(_as_source(source), float(share)) for source, share in mix]
+
+
+def _as_source(source: Any) -> Any:
+    if user_code.names_code(source):
+        found = user_code.load_object(source)
+        return Generator(source, found) if callable(found) else found
+    return Generator(getattr(source, "__name__", "the function"), source) if callable(source) else source
 
 
 def _whole(frames: FrameSet, clip_length: int) -> Split:
@@ -152,26 +200,62 @@ def stacked(examples: Sequence[Example]) -> Example:
 
 
 class Batches:
-    """Every clip once in a shuffled order, and then again in another.
+    """The clips of each step, from sources that are picked at random by their shares.
 
-    Clips are numbered through the whole run, and a clip's number seeds its crop, flip and exposure. So any
+    Clips are numbered through the whole run, and a clip's number seeds all that is random about it. So any
     share of any step can be read alone, by any thread or worker, and resuming needs no saved state.
+
+    Attributes:
+        frame_size: (height, width) after cropping, which fits into the frames of every source.
+    """
+
+    def __init__(
+        self, splits: Sequence[Split], recipe: Recipe, seed: int, heads: Sequence[Head] = ()
+    ) -> None:
+        self.recipe, self.seed = recipe, seed
+        whole = [min(getattr(each.frames.format, side) for each in splits) for side in ("height", "width")]
+        height, width = map(min, whole, recipe.crop or whole)
+        self.frame_size = whole[0] if any(head.needs_whole_height for head in heads) else height, width
+        self.sources = [Clips(each, recipe, seed, heads, self.frame_size) for each in splits]
+        self._chances = np.array([each.share for each in splits]) / sum(each.share for each in splits)
+        self._shot = functools.lru_cache(2 * shots.TURNS * recipe.batch_size)(self._example)
+
+    def read(self, step: int, share: int = 0, shares: int = 1) -> Example:
+        """One of `shares` equal parts of the batch of `step`."""
+        recipe, size = self.recipe, self.recipe.batch_size // shares
+        batch, at, new = shots.schedule(recipe, step) if recipe.shot_length else (step, 0, True)
+        numbers = range(
+            batch * recipe.batch_size + share * size, batch * recipe.batch_size + (share + 1) * size
+        )
+        if not recipe.shot_length:
+            return stacked(list(map(self._example, numbers)))
+        clips = [{key: x[at : at + recipe.clip_length] for key, x in self._shot(n).items()} for n in numbers]
+        cuts = np.random.default_rng([self.seed, _MIX, step, 1]).random(size) < 0.5 * (step >= shots.TURNS)
+        opening = np.where(
+            new, np.where(cuts, shots.Opening.CUT, shots.Opening.NOTHING), shots.Opening.CLIP_BEFORE
+        )
+        return stacked(clips) | {"opening": opening.astype("int32")}
+
+    def _example(self, number: int) -> Example:
+        source = np.random.default_rng([self.seed, _MIX, number]).choice(len(self.sources), p=self._chances)
+        return self.sources[source].example(number)
+
+
+class Clips:
+    """Every clip of one source in a shuffled order, and then again in another, cropped and varied.
 
     Where the recipe flips, pictures are mirrored left to right. A map of measurements has no up, so it is
     mirrored top to bottom too. Measurements of several channels may be the components of a vector, which a
     mirror would falsify, so they are never flipped. Nor is a clip with targets whose head does not say how
     they are mirrored. The exposure of measurements is never changed.
-
-    Attributes:
-        frame_size: (height, width) after cropping.
     """
 
-    def __init__(self, split: Split, recipe: Recipe, seed: int, heads: Sequence[Head] = ()) -> None:
-        self.split, self.recipe, self.seed, self.heads = split, recipe, seed, heads
-        self._whole = whole = split.frames.format.height, split.frames.format.width
-        height, width = map(min, whole, recipe.crop or whole)
-        self.frame_size = whole[0] if any(head.needs_whole_height for head in heads) else height, width
-        self._starts = clip_starts(split.stretches, recipe.clip_length)
+    def __init__(
+        self, split: Split, recipe: Recipe, seed: int, heads: Sequence[Head], size: tuple[int, int]
+    ) -> None:
+        self.split, self.recipe, self.seed, self.heads, self.frame_size = split, recipe, seed, heads, size
+        self._whole = split.frames.format.height, split.frames.format.width
+        self._starts = clip_starts(split.stretches, recipe.span)
         self._order = functools.lru_cache(maxsize=2)(self._shuffled)
         self._measured = split.frames.format.measured
         is_map = self._measured and split.frames.stored_channels == 1 and not heads
@@ -191,15 +275,11 @@ class Batches:
         kept = " These are measurements, so their exposure never changes." if self._measured else ""
         return f"Augmentation: {'; '.join(changes) or 'none'}.{kept}"
 
-    def read(self, step: int, share: int = 0, shares: int = 1) -> Example:
-        """One of `shares` equal parts of the batch of `step`."""
-        size = self.recipe.batch_size // shares
-        first = step * self.recipe.batch_size + share * size
-        return stacked([self._example(number) for number in range(first, first + size)])
-
-    def _example(self, number: int) -> Example:
+    def example(self, number: int) -> Example:
+        """The clip that has this number in the run."""
         lap, place = divmod(number, len(self._starts))
-        example = self.split.example(int(self._order(lap)[place]), self.recipe.clip_length, self.heads)
+        split = self.split._replace(frames=self.split.frames.lap(self.seed, lap))
+        example = split.example(int(self._order(lap)[place]), self.recipe.span, self.heads)
         random = np.random.default_rng([self.seed, _AUGMENTATION, number])
         height, width = self.frame_size
         for _ in range(_CROP_TRIES):

@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import keras
 from tqdm import tqdm
 
 from precnet_keras.backend import compile_cache
 from precnet_keras.backend.current import BACKEND
-from precnet_keras.data_utils.loading import Data, name_of
+from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.loading import name_of
 from precnet_keras.models.losses import PixelLoss
-from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.recipes import Recipe
 from precnet_keras.training import config
-from precnet_keras.training.data import open_splits
+from precnet_keras.training.data import Source, Sources, mix_of, open_splits
 from precnet_keras.training.history import Run
 from precnet_keras.training.run_folder import SETTINGS, RunFolder, require_tensorboard
 from precnet_keras.training.settings import Settings
@@ -28,16 +29,16 @@ def _say(line: str) -> None:
 
 
 def train(
-    data: Data,
+    data: Sources,
     out: str | os.PathLike[str],
     *,
-    preset: str | PredictiveModel | None = None,
-    init: str | os.PathLike[str] | PredictiveModel | None = None,
+    preset: str | keras.Model | None = None,
+    init: str | os.PathLike[str] | keras.Model | None = None,
     recipe: str | Recipe | None = None,
     loss: PixelLoss | None = None,
     widths: Sequence[int] | None = None,
     level_weights: Sequence[float] | None = None,
-    val: Data | None = None,
+    val: Source = None,
     steps: int | None = None,
     epochs: int | None = None,
     minutes: float | None = None,
@@ -62,8 +63,11 @@ def train(
     Ctrl-C and SIGTERM save the run, and then raise `KeyboardInterrupt` and `SystemExit`.
 
     Args:
-        data: Anything that `open_data` takes: a path or an address, a set, a generator or an array.
-        preset: A name in `PRESETS`, or a model to train a copy of. By default, the recipe's preset.
+        data: Anything that `open_data` takes: a path or an address, a set, a generator or an array. Or a
+            function `(rng, length)` that makes a clip; or a list of (source, share) to mix. A recipe that
+            makes its own clips takes the path of its material, or None.
+        preset: A name in `PRESETS`, or a model to train a copy of: one of ours, or any Keras model from the
+            frames seen to the next frame or to several. By default, the recipe's preset.
         init: A trained model to fine-tune, or what `load_model` takes. `paper` and `safe` set the recipe's
             field of this name.
         recipe: A name in `RECIPES`, or a `Recipe`. By default, the architecture's own for this machine.
@@ -93,51 +97,57 @@ def train(
     request = config.Request.of(
         preset, init, recipe, changes, out, seed=seed, steps=steps, epochs=epochs, minutes=minutes
     )
-    chosen = config.choose_recipe(request, hardware)
+    chosen, mix = config.choose_recipe(request, hardware), mix_of(data)
+    first = mix[0][0]
 
     with ExitStack() as stack:
         # Only the chief touches the folder, so the other workers need no shared disk.
         folder = RunFolder(out, tensorboard, report)
         hardware.broadcast(lambda: folder.open(stack))
         stored = hardware.broadcast(lambda: folder.read(SETTINGS))
-        earlier = Settings.decode(stored, folder.name) if stored else None
+        earlier = Settings.decode(stored, folder.name, request, chosen) if stored else None
         checkpoint = hardware.broadcast(folder.read_checkpoint)
         resumed = earlier if checkpoint else None
-        chosen = resumed.recipe(chosen) if resumed else chosen
+        chosen = resumed.recipe if resumed else chosen
         config.check_batch(chosen, hardware)
         report(f"Training on {hardware}: {request.title(chosen)}.")
 
-        if resumed and isinstance(data, str | os.PathLike):  # even if the default size has changed since
+        if first is None and not chosen.generator:
+            raise InputError("Give the footage to train on.")
+        if resumed and isinstance(first, str | os.PathLike):  # even if the default size has changed since
             size = size or resumed.frame_size
-        size = size or config.whole_view(request, chosen, data, axes=axes, variable=variable)
+        size = size or config.needed_size(request.spec(chosen), first, axes=axes, variable=variable)
         options: dict[str, Any] = {"size": size, "fps": fps, "axes": axes, "variable": variable}
         options |= {"missing": missing, "data_units": data_units, "interval": interval}
         options |= {"no_echo": no_echo, "palette": palette, "zr": zr}
         options["horizon"] = request.recipe_changes.get("horizon")
-        training, validation = open_splits(stack, data, val, chosen.clip_length, request.like, **options)
+        sources, validation = open_splits(stack, mix, val, chosen, request.like, **options)
         with hardware.scope():
             if resumed:
-                model = resumed.model(request, chosen, training.frames.format.channels)
+                model = resumed.model(request)
             else:
-                model = config.make_model(request, chosen, training.frames.format.channels)
-                model = config.for_measurements(model, request, training.frames)
+                model = config.make_model(request, chosen, sources[0].frames.format.channels)
+                model = config.for_measurements(model, request, sources[0].frames)
                 chosen = config.scale_learning_rate(chosen, model, request.fine_tunes)
-        settings = Settings.of(request, model, chosen, training, validation)
+        settings = Settings.of(request, model, chosen, sources, validation)
         longer = earlier and earlier.longer(request, chosen)
         if earlier:
-            earlier.check_same(settings, request, folder.name, any_length=bool(longer))
+            earlier.check_same(settings, folder.name, any_length=bool(longer))
 
         length = (longer or resumed.steps) if resumed else request.length(chosen)
-        trainer = Trainer(model, chosen, training, validation, folder, hardware, request, length, report)
+        trainer = Trainer(model, chosen, sources, validation, folder, hardware, request, length, report)
         if resumed:
             trainer.restore(checkpoint)
         if longer or not resumed:
-            about = {"hardware": str(hardware), "run": request.title(chosen), "data": name_of(data)}
+            name = name_of(first) if isinstance(first, str | os.PathLike) else sources[0].frames.name
+            about = {"hardware": str(hardware), "run": request.title(chosen), "data": name}
             ours = settings.encode(length or trainer.steps_that_fit(minutes or 0, began), about)
             hardware.broadcast(lambda: folder.write(SETTINGS, ours))
         # From the chief's file, so that a worker that was started with other data or options is refused.
-        agreed = Settings.decode(hardware.broadcast(lambda: folder.read(SETTINGS)), folder.name)
-        agreed.check_same(settings, request, folder.name)
+        agreed = Settings.decode(
+            hardware.broadcast(lambda: folder.read(SETTINGS)), folder.name, request, chosen
+        )
+        agreed.check_same(settings, folder.name)
         run = trainer.run(agreed.steps)
     report(str(run))
     return run

@@ -5,7 +5,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
@@ -18,6 +18,7 @@ from precnet_keras.backend import policy
 from precnet_keras.backend.current import BACKEND
 from precnet_keras.backend.hardware import READ_AHEAD, Hardware
 from precnet_keras.data_utils.depth_maps import require_square_set
+from precnet_keras.data_utils.generated.generated_set import GeneratedSet
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.io.progress import waiting
@@ -28,6 +29,7 @@ from precnet_keras.training.config import Request
 from precnet_keras.training.data import Batches, Split
 from precnet_keras.training.history import LAST_MODEL, MODEL, Epoch, Monitor, Run
 from precnet_keras.training.run_folder import CHECKPOINT, Progress, RunFolder, pack, unpack
+from precnet_keras.training.shots import TURNS, CarryingModel
 from precnet_keras.training.validation import Validation
 
 _CHECKPOINT_SECONDS = 300  # the longest time between two checkpoints
@@ -52,7 +54,7 @@ class Trainer:
         self,
         model: PredictiveModel,
         recipe: Recipe,
-        training: Split,
+        sources: Sequence[Split],
         validation: Split,
         folder: RunFolder,
         hardware: Hardware,
@@ -60,17 +62,18 @@ class Trainer:
         steps: int | None,
         report: Callable[[str], object],
     ) -> None:
-        self.model, self.recipe, self.training = model, recipe, training
+        self.model, self.recipe, self.sources = model, recipe, sources
         self.folder, self.hardware, self.request, self.report = folder, hardware, request, report
         self.progress, self._plotted, self._remembered = Progress(), -math.inf, False
 
-        for split in (training, validation) if model.network.cell.measures_parallax else ():
+        training = sources[0]
+        for split in (*sources, validation) if model.spec.whole_width else ():
             require_square_set(split.frames)
 
         # A head is trained if the data holds its targets.
         self.heads, model.still_steps = [], recipe.clip_length
         for unit, head in list(model.heads.items()):
-            if unit in training.frames.extras:
+            if all(unit in each.frames.extras for each in sources):
                 model.heads[unit] = dataclasses.replace(
                     head, baseline=head.fit_baseline(training.frames, training.stretches)
                 )
@@ -78,7 +81,8 @@ class Trainer:
             else:
                 report(head.without_targets(model.network.cell))
         self.monitor = Monitor.of(self.heads)
-        self.batches = Batches(training, recipe, request.seed, self.heads)
+        self.batches = Batches(sources, recipe, request.seed, self.heads)
+        model.remember(training.frames, [], stretch=any(head.needs_whole_height for head in self.heads))
 
         # A variant that shares the weights is compiled, so that the model itself saves without an optimiser.
         changes: dict[str, Any] = {"revive": model.revive and recipe.init == "safe"}
@@ -92,7 +96,14 @@ class Trainer:
                 model.network, "train", self.batches.frame_size, "auto", BACKEND.is_distributed(), long_run
             )
             self._require_memory(plan)
-            self.compiled = model.variant(**changes)
+            self.compiled = (CarryingModel if recipe.shot_length else type(model))(
+                **model.arguments() | changes
+            )
+            held = (
+                self.compiled.play(recipe, self.batches.frame_size)
+                if isinstance(self.compiled, CarryingModel)
+                else []
+            )
             optimizer, self._total_steps = scheduled_optimizer(recipe)
             self.compiled.compile(optimizer, jit_compile=plan.jit, **_added_loss(request.model))
             self.compiled.optimizer.build(self.compiled.trainable_variables)
@@ -101,7 +112,7 @@ class Trainer:
                 [keras.Variable(x, trainable=False) for x in model.get_weights()] if blends else []
             )
         moments = [each for each in self.compiled.optimizer.variables if each is not self._total_steps]
-        self.variables = [*model.weights, *moments, *self._origins]
+        self.variables = [*model.weights, *moments, *self._origins, *held]
         self.validate = Validation(self.compiled, self.heads, validation, recipe, hardware)
 
     def restore(self, checkpoint: bytes) -> None:
@@ -264,8 +275,8 @@ class Trainer:
 
     def _save_model(self, name: str) -> None:
         if not self._remembered:  # not at the start, because it reads from every recording
-            whole = any(head.needs_whole_height for head in self.heads)
-            self.model.remember(self.training.frames, self.training.recordings, stretch=whole)
+            for each in reversed(self.sources):  # The first has the last word on the format.
+                self.model.remember(each.frames, each.recordings)
             self._remembered = True
         with self._blended():
             self.folder.write(name, self.model.save)
@@ -288,15 +299,18 @@ class Trainer:
 
     def _announce(self, steps: int) -> None:
         split, done = self.validate.split, self.progress.step
-        held_out = " held out" if split.frames is self.training.frames else ""
+        held_out = " held out" if split.frames is self.sources[0].frames else ""
+        origins = " and ".join(
+            each.frames.name if isinstance(each.frames, GeneratedSet) else f"{each.frame_count():,} frames"
+            for each in self.sources
+        )
         self.report(
-            f"{steps:,} steps of {self.recipe.batch_size} clips from {self.training.frame_count():,} "
-            "frames, at "
-            f"learning rates up to {self.recipe.rate:g}. Validation clips: {len(self.validate.starts)}, from "
+            f"{steps:,} steps of {self.recipe.batch_size} clips from {origins}, at learning rates up to "
+            f"{self.recipe.rate:g}. Validation clips: {len(self.validate.starts)}, from "
             f"{split.frame_count():,} frames{held_out}."
         )
-        self.report(self.batches.augmentation())
-        if self.model.network.architecture.get("keep_peaks"):
+        self.report(self.batches.sources[0].augmentation())
+        if self.model.loss_layer.fitted != "prediction":
             self.report(
                 "Its forecasts keep the strength of the peaks. --no-keep-peaks gives the lowest RMSE."
             )
@@ -315,19 +329,15 @@ class Trainer:
 
     def _require_memory(self, plan: policy.Plan) -> None:
         """The batches that are read ahead, and on a CPU what the backward pass keeps, must fit."""
-        cell, clips = self.model.network.cell, self.recipe.batch_size // self.hardware.workers
-        floats = clips * self.recipe.clip_length * cell.channels * (READ_AHEAD + 2)
+        network, recipe, size = self.model.network, self.recipe, self.batches.frame_size
+        clips = recipe.batch_size // self.hardware.workers
+        frames = recipe.clip_length * (READ_AHEAD + 2) + 2 * TURNS * (recipe.shot_length or 0)
+        floats = 1.0 * clips * frames * network.cell.channels * math.prod(size)
         if self.hardware.kind == "cpu":
-            kept_steps = 1 if self.model.network.recompute else self.recipe.clip_length
-            floats += int(
-                (plan.micro_batch or clips) * kept_steps * cell.floats_per_pixel * _KEPT_FOR_GRADIENTS
-            )
-        what = f"A step on {self.recipe.batch_size:,} clips"
-        require_memory(
-            4 * floats * math.prod(self.batches.frame_size),
-            what,
-            "Pass a smaller --batch-size, --clip-length or --crop.",
-        )
+            kept_steps = (plan.micro_batch or clips) * (1 if network.recompute else recipe.clip_length)
+            floats += kept_steps * network.rollout({}).floats(*size) * _KEPT_FOR_GRADIENTS
+        cure = "Pass a smaller --batch-size, --clip-length or --crop."
+        require_memory(4 * floats, f"A step on {recipe.batch_size:,} clips", cure)
 
     def _require_finite(self, values: list[Any]) -> None:
         if not all(np.isfinite(each).all() for each in values):

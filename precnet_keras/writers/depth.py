@@ -89,7 +89,7 @@ def write_depth(
         name, model = str(model) if isinstance(model, str | os.PathLike) else None, as_model(model)
         require_depth_model(model, name)
         scenes = [draft for draft in drafts if kind_of(draft) in scene.WRITERS]
-        if scenes and not model.network.cell.measures_parallax:
+        if scenes and "motion" not in model.network.cell.units():
             raise InputError(
                 f"{scenes[0].name} needs the camera's motion, which only preludenet_motion measures."
             )

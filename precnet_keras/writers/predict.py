@@ -18,9 +18,8 @@ from precnet_keras.data_utils.readers import live
 from precnet_keras.data_utils.readers.options import ArrayOptions
 from precnet_keras.data_utils.readers.variables import require_extra
 from precnet_keras.data_utils.wording import counted
-from precnet_keras.inference.stream import FullSizeStream
-from precnet_keras.inference.video import Model, PredictedFrame, Video, as_model
-from precnet_keras.models.predictive import PredictiveModel
+from precnet_keras.inference.forecaster import Forecastable, Forecaster, as_forecaster
+from precnet_keras.inference.video import PredictedFrame, Video
 from precnet_keras.visualization.layouts import STRIP_SIDE
 from precnet_keras.visualization.panels import printable
 from precnet_keras.writers import formats
@@ -59,7 +58,7 @@ class Written(NamedTuple):
 
 
 def write_predictions(
-    model: Model,
+    model: Forecastable,
     source: Data,
     out: str | os.PathLike[str],
     steps: int = 5,
@@ -76,7 +75,7 @@ def write_predictions(
     Memory does not grow with the footage. Pixels at which nothing has been measured are predicted as missing.
 
     Args:
-        model: A model, or anything that `load_model` takes.
+        model: Anything that `evaluate` scores.
         source: Footage, or a live source: `-`, a camera, or a stream's address.
         out: A `.gif` or `.mp4` of actual, predicted and error; a `.png` strip of them; a folder, which gets a
             PNG of each prediction; a `.npy` or `.tif` of the predictions in the source's units, where entry t
@@ -87,7 +86,7 @@ def write_predictions(
         play_fps: The frame rate of a movie, in place of the footage's own.
         overwrite: Replace an earlier output of this package. Any other file at `out` is always refused.
         **reading: `recording` names one of several; by default a movie plays all, and the other outputs take
-            the newest of dated ones, or else the first. A model that moves pixels takes raw footage whole, at
+            the newest of dated ones, or else the first. A model for any size takes raw footage whole, at
             its own size, unless `size` or `fit` is given. These and the other options are `open_data`'s.
     """
     path, columns = Path(out), (frames or _STRIP_FRAMES) + steps
@@ -101,13 +100,13 @@ def write_predictions(
         raise InputError(f"{path} holds only the forecast, so it needs 1 step or more.")
     kinds = [*formats.MOVIES, ".png", *formats.ARRAYS, ".nc", FOLDER]
     with new_outputs([path], kinds, source, overwrite) as [draft], live.opened(source) as source:
-        video = _open(as_model(model), source, kind in formats.MOVIES, reading)
-        known = video.model.network.cell.units()
+        video = _open(as_forecaster(model), source, kind in formats.MOVIES, reading)
+        known = video.forecaster.units
         if "uncertainty" in panels and "uncertainty" not in known:
-            raise InputError(f"{video.model.name} has no uncertainty to show. {DEFAULT} has.")
+            raise InputError(f"{video.forecaster.name} has no uncertainty to show. {DEFAULT} has.")
         wanted = ["Ahat0", "uncertainty"] if "uncertainty" in panels or kind == ".nc" else ["Ahat0"]
         units = [name for name in wanted if name in known]
-        stream = FullSizeStream(video.model, units, steps=video.length(start, frames, steps))
+        stream = video.forecaster.stream(units, steps=video.length(start, frames, steps))
         predictions, views = video.run(stream, start, frames, steps), Views(video, panels)
         if kind == ".png":
             return Written(path, _write_strip(predictions, views, max(columns, 0), draft) - steps, steps)
@@ -142,8 +141,8 @@ def _panels_for(kind: str, show: str | Sequence[str] | None) -> list[str]:
     return panels
 
 
-def _open(model: PredictiveModel, source: Data, every: bool, reading: dict[str, Any]) -> Video:
-    if model.network.cell.moves_pixels and not (reading.get("size") or reading.get("fit")):
+def _open(model: Forecaster, source: Data, every: bool, reading: dict[str, Any]) -> Video:
+    if model.spec.any_size and not (reading.get("size") or reading.get("fit")):
         described = {field.name: reading.get(field.name) for field in dataclasses.fields(ArrayOptions)}
         reading = reading | {"size": own_size(source, reading.get("recording"), **described)}
     return Video(model, source, every=every, own_channels=True, **reading)

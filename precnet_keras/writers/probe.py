@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from precnet_keras.data_utils.loading import Data
-from precnet_keras.inference.stream import UnitStream, allocate
+from precnet_keras.inference.unit_stream import UnitStream, allocate
 from precnet_keras.inference.video import Video
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.writers import formats

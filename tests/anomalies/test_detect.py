@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import precnet_keras as pk
-from precnet_keras.inference.stream import UnitStream
+from precnet_keras.inference.unit_stream import UnitStream
 from tests.anomalies import splices
 from tests.support.footage import assert_refused, write_video
 from tests.support.scoring import RGB, SIZE, noise, write_movie

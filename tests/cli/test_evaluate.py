@@ -24,7 +24,7 @@ def test_json_holds_each_model_and_nothing_else_is_printed(precnet, model, tmp_p
 
 
 def test_awkward_names_stay_text_in_markdown_and_figures(precnet, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("precnet_keras.evaluation.predictors.load_model", lambda _: model)  # It is compiled.
+    monkeypatch.setattr("precnet_keras.inference.forecaster.load_model", lambda _: model)  # It is compiled.
     monkeypatch.chdir(tmp_path)
     shutil.copy(RGB, "_é|$^^$.h5")
     store("$^^$", noise(12))

@@ -11,7 +11,7 @@ from scipy import ndimage, stats
 
 import precnet_keras as pk
 from precnet_keras.data_utils import FrameFormat, read_footage
-from precnet_keras.inference.stream import FullSizeStream, UnitStream
+from precnet_keras.inference.unit_stream import NetworkStream
 from precnet_keras.layers.warping import full_size, maps
 from precnet_keras.layers.warping.motion import camera_flow, fit_camera, measure_flow
 from precnet_keras.layers.warping.peaks import shortfall
@@ -150,7 +150,7 @@ def test_the_upper_levels_matter_and_the_uncertainty_ranks_the_errors(motion, sh
     _, [clip] = read_footage(shared / "data/driving/train/street")
     frames, results = [frame.pixels / 255 for frame in islice(clip.frames, 30)], []
     for value in (np.nan, 0.0):  # NaN leaves a unit free
-        stream = FullSizeStream(motion, ["Ahat0", "uncertainty"], dict.fromkeys(UPPER, value))
+        stream = NetworkStream(motion, ["Ahat0", "uncertainty"], dict.fromkeys(UPPER, value))
         steps = [(stream.step(frame), frame) for frame in frames][5:]
         results.append(
             np.array([[np.abs(x["Ahat0"] - frame), x["uncertainty"] + 0 * frame] for x, frame in steps])
@@ -187,9 +187,9 @@ def test_peaks_are_kept_in_the_prediction_but_not_in_the_loss(motion):
     """Each frame has other noise, so the network expects a soft picture."""
     clip = np.random.default_rng(0).random((1, 5, 16, 16, 1), "f").repeat(3, -1) ** 4
     nowcaster = motion.with_network(keep_peaks=True)
-    units = UnitStream(nowcaster, ["Ahat0", "expectation"], steps=5).record(clip)
+    units = NetworkStream(nowcaster, ["Ahat0", "expectation"], steps=5).record(clip)
     np.testing.assert_array_equal(
-        units["expectation"], UnitStream(motion, ["Ahat0"], steps=5).record(clip)["Ahat0"]
+        units["expectation"], NetworkStream(motion, ["Ahat0"], steps=5).record(clip)["Ahat0"]
     )
     assert units["Ahat0"][0, 4].max() > units["expectation"][0, 4].max() + 0.05
     outputs = {"prediction": units["Ahat0"], "expectation": clip, "uncertainty": clip[..., :1] + 1}

@@ -15,6 +15,7 @@ import precnet_keras as pk
 TINY = {
     "precnet": ("precnet_tiny", {}),
     "single_lstm": ("precnet_single_lstm_tiny", {}),
+    "patches": ("precnet_patches", {"widths": (6, 8)}),
     "prednet": ("prednet_tiny", {}),
     "preludenet": ("preludenet_tiny", {"depth_delayed": True, "frames_at_once": 2}),
     "motion": ("precnet_motion", {}),

@@ -136,6 +136,10 @@ def test_a_subclass_of_a_network_gets_that_networks_recipe():
     assert choose_recipe(None, {}, Hardware("cpu"), model) == RECIPES["depth_cpu"]
 
 
+def frozen(settings):
+    return settings["model"]["config"]["network"]["config"].get("frozen", [])
+
+
 def planned(data, out, **arguments):
     plan_only(data, out, steps=1, clip_length=4, **arguments)
     return json.loads((out / "settings.json").read_text())
@@ -145,7 +149,7 @@ def planned(data, out, **arguments):
 def test_a_trained_model_is_fine_tuned_however_it_is_given(data, out, motion, argument):
     settings = planned(data, out, **{argument: motion})
     assert settings["recipe"]["rate"] == pytest.approx(6e-4)
-    assert {motion.weights[index].path.split("/")[-2] for index in settings["frozen"]} == {
+    assert {motion.weights[index].path.split("/")[-2] for index in frozen(settings)} == {
         "sway_0",
         "sway_1",
         "sway_2",
@@ -154,7 +158,7 @@ def test_a_trained_model_is_fine_tuned_however_it_is_given(data, out, motion, ar
 
 def test_an_untrained_model_is_not(data, out):
     settings = planned(data, out, preset=pk.build_model("precnet_motion"))
-    assert (settings["recipe"]["rate"], settings["frozen"]) == (3e-3, [])
+    assert (settings["recipe"]["rate"], frozen(settings)) == (3e-3, [])
 
 
 def test_init_also_names_the_recipes_field(data, out):
@@ -192,4 +196,4 @@ def test_only_a_nowcast_of_a_map_keeps_its_peaks(tmp_path, out, channels, change
     settings = planned(tmp_path / "rain.npy", out, init="precnet_motion", **changes)
     assert settings["model"]["config"]["network"]["config"]["keep_peaks"] == kept
     assert (settings["model"]["config"]["pixel_loss"] == "rmse") == (channels == 1 and "horizon" in changes)
-    assert len(settings["frozen"]) == 6
+    assert len(frozen(settings)) == 6

@@ -20,7 +20,8 @@ def footage(lengths, clip_length, **options):
     pixels = np.moveaxis(np.indices((sum(lengths), 6, 8), np.uint8), 0, -1)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         path = write_frames(folder, np.split(pixels, np.cumsum(lengths)[:-1]))
-        yield open_splits(stack, path, None, clip_length, **options)
+        [training], held_out = open_splits(stack, path, None, Recipe(clip_length=clip_length), **options)
+        yield training, held_out
 
 
 def labels(batches, steps):
@@ -36,7 +37,7 @@ def test_a_lap_takes_every_clip_once_and_stays_a_clip_away_from_validation(lengt
         wanted += range(first, first + length - (tail + clip if tail else 0) - clip + 1)
         tails += [(first + length - tail, first + length)] * bool(tail)
     with footage(lengths, clip) as (training, held_out):
-        frames = labels(Batches(training, Recipe(clip_length=clip, batch_size=2), seed), len(wanted))[
+        frames = labels(Batches([training], Recipe(clip_length=clip, batch_size=2), seed), len(wanted))[
             ..., 0, 0, 0
         ]
     assert [(each.start, each.stop) for each in held_out.stretches] == tails
@@ -47,16 +48,16 @@ def test_a_lap_takes_every_clip_once_and_stays_a_clip_away_from_validation(lengt
 def test_the_seed_alone_fixes_the_batches_and_shares_make_up_the_whole():
     recipe = Recipe(clip_length=3, batch_size=6, crop=(4, 4), flip=True)
     with footage([40], 3) as (training, _):
-        whole = Batches(training, recipe, 7).read(11)["clips"]
-        shares = [Batches(training, recipe, 7).read(11, share, 3)["clips"] for share in range(3)]
-        other = Batches(training, recipe, 8).read(11)["clips"]
+        whole = Batches([training], recipe, 7).read(11)["clips"]
+        shares = [Batches([training], recipe, 7).read(11, share, 3)["clips"] for share in range(3)]
+        other = Batches([training], recipe, 8).read(11)["clips"]
     np.testing.assert_array_equal(np.concatenate(shares), whole)
     assert (other[..., 0] != whole[..., 0]).any() and (other[..., 1:] != whole[..., 1:]).any()
 
 
 def test_crops_reach_every_place_shrink_to_fit_and_are_flipped_half_the_time():
     with footage([40], 3) as (training, _):
-        clips = labels(Batches(training, Recipe(clip_length=3, crop=(32, 5), flip=True), 0), 50)
+        clips = labels(Batches([training], Recipe(clip_length=3, crop=(32, 5), flip=True), 0), 50)
     assert clips.shape == (200, 3, 6, 5, 3)
     assert (clips[..., 1:] == clips[:, :1, ..., 1:]).all()
     windows = [tuple(row) for row in clips[:, 0, 0, :, 2]]
@@ -90,19 +91,23 @@ def test_too_few_frames(lengths, need):
 def test_maps_are_mirrored_both_ways_vectors_never_and_no_exposure_changes(tmp_path, channels, mirrors, said):
     field = np.arange(48.0 * channels).reshape(6, 8, channels)
     with ExitStack() as stack:
-        training, _ = open_splits(stack, write_frames(tmp_path, [[field] * 12]), None, 2)
-        batches = Batches(training, Recipe(clip_length=2, flip=True, exposure=2), 0)
+        [training], _ = open_splits(
+            stack, write_frames(tmp_path, [[field] * 12]), None, Recipe(clip_length=2)
+        )
+        batches = Batches([training], Recipe(clip_length=2, flip=True, exposure=2), 0)
         frames = np.concatenate([batches.read(step)["clips"][:, 0] for step in range(10)]) * field.max()
     allowed = [field[::down, ::across].tobytes() for down in (1, -1) for across in (1, -1)]
     assert {np.float64(frame.round()).tobytes() for frame in frames} == set(allowed[:mirrors])
-    assert f"{said} These are measurements" in batches.augmentation()
+    assert f"{said} These are measurements" in batches.sources[0].augmentation()
 
 
 def test_crops_avoid_what_is_not_measured(tmp_path):
     field = np.where(np.arange(16)[:, None] < 8, np.ones((4, 16, 1)), np.nan)
     with ExitStack() as stack:
-        training, _ = open_splits(stack, write_frames(tmp_path, [[field] * 12]), None, 2)
-        clips = Batches(training, Recipe(clip_length=2, batch_size=40, crop=(4, 4)), 0).read(0)["clips"]
+        [training], _ = open_splits(
+            stack, write_frames(tmp_path, [[field] * 12]), None, Recipe(clip_length=2)
+        )
+        clips = Batches([training], Recipe(clip_length=2, batch_size=40, crop=(4, 4)), 0).read(0)["clips"]
     shares = np.isnan(clips).mean(axis=(1, 2, 3, 4))
     assert 0 < shares.max() < 1
 
@@ -126,7 +131,7 @@ class Mirrored(Unmirrored):
 def test_a_target_turns_round_as_its_head_says_or_is_not_mirrored(head, ways):
     with footage([40], 3) as (training, _):
         batch = Batches(
-            training, Recipe(clip_length=3, batch_size=20, crop=(4, 5), flip=True), 0, [head]
+            [training], Recipe(clip_length=3, batch_size=20, crop=(4, 5), flip=True), 0, [head]
         ).read(0)
     columns, right = np.moveaxis(batch["flow"], -1, 0)
     np.testing.assert_array_equal(columns, np.rint(255 * batch["clips"][..., 2]))

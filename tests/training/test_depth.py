@@ -102,7 +102,7 @@ def test_validation_needs_depth(depth_data, tmp_path, out):
 def batches(depth_data, **changes):
     frames = FrameSet(depth_data / "X_train.hkl")
     recipe = dataclasses.replace(QUICK, batch_size=40, **changes)
-    batch = Batches(Split(frames, frames.recordings, frames.recordings), recipe, 0, [DepthHead()]).read(0)
+    batch = Batches([Split(frames, frames.recordings, frames.recordings)], recipe, 0, [DepthHead()]).read(0)
     return batch["clips"], batch["depth"]
 
 

@@ -135,7 +135,7 @@ def test_the_whole_step_compiles_under_xla_on_the_pipelines_static_shapes(data, 
 
     monkeypatch.setenv("PRECNET_PATH", "accelerator")
     with FrameSet(data) as frames:
-        batches = Batches(Split(frames, frames.recordings, frames.recordings), QUICK, 0)
+        batches = Batches([Split(frames, frames.recordings, frames.recordings)], QUICK, 0)
         model = small_model()
         model.compile(scheduled_optimizer(QUICK)[0])
         model.optimizer.build(model.trainable_variables)

@@ -17,7 +17,7 @@ SCALES = {"xscale": 3_800_000 / 7, "yscale": 4_400_000 / 5}
 class Persistence:
     """A stream that predicts the last frame that it saw, so that no network has to be compiled."""
 
-    def __init__(self, model, units, steps):
+    def __init__(self, model, units, clamp, steps):
         self.reset = lambda: None
 
     def step(self, frame):
@@ -31,7 +31,7 @@ class Persistence:
 
 @pytest.fixture
 def forecast(model, monkeypatch, tmp_path_factory):
-    monkeypatch.setattr(predict, "FullSizeStream", Persistence)
+    monkeypatch.setattr("precnet_keras.inference.forecaster.NetworkStream", Persistence)
 
     def run(source, name="out.nc", model=model, **options):
         path = predict.write_predictions(

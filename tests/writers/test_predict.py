@@ -195,7 +195,7 @@ def test_a_model_that_moves_pixels_predicts_the_whole_picture_at_its_size(motion
 class Doubtful:
     """A stream that predicts grey, and expects an error that grows from left to right."""
 
-    def __init__(self, model, units, steps):
+    def __init__(self, model, units, clamp, steps):
         self.reset = lambda: None
 
     def step(self, frame):
@@ -210,7 +210,7 @@ class Doubtful:
 
 
 def test_uncertainty_is_drawn_and_large_panels_are_shrunk(motion, tmp_path, monkeypatch):
-    monkeypatch.setattr("precnet_keras.writers.predict.FullSizeStream", Doubtful)
+    monkeypatch.setattr("precnet_keras.inference.forecaster.NetworkStream", Doubtful)
     source = write_images(tmp_path / "wide", np.zeros((2, 90, 1600, 3), np.uint8))
     write_predictions(motion, source, tmp_path / "a.npy", 0, show="uncertainty")
     np.testing.assert_allclose(

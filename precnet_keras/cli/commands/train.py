@@ -1,7 +1,8 @@
 """Train a model on footage, or go on with an interrupted run.
 
-DATA is an X_*.hkl file, a folder that `precnet prepare` wrote, or anything that it accepts. DATA and RUN
-may be addresses such as s3://bucket/name. With no options, the model and the recipe suit this machine.
+DATA is an X_*.hkl file, a folder that `precnet prepare` wrote, or anything that it accepts; or FILE.py:NAME,
+a function that makes clips. DATA and RUN may be addresses such as s3://bucket/name. With no options, the
+model and the recipe suit this machine.
 """
 
 import argparse
@@ -12,9 +13,10 @@ from precnet_keras.catalog.presets import PRESETS
 from precnet_keras.cli import options, quiet
 from precnet_keras.cli.commands.depth import add_camera_arguments
 from precnet_keras.data_utils.io import user_code
+from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.recipes import RECIPES
 
-_NOT_OPTIONS = ("run", "imports", "data", "out")
+_NOT_OPTIONS = ("run", "imports", "data", "shares", "out")
 
 
 def _listed(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
@@ -28,10 +30,17 @@ def _listed(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", metavar="DATA")
+    add("data", nargs="*", metavar="DATA", help="several are mixed, and the first gives the validation clips")
+    add(
+        "--shares",
+        nargs="+",
+        type=options.positive,
+        metavar="X",
+        help="of each DATA's clips (default: equal)",
+    )
     add("--out", required=True, metavar="RUN", help="the folder for model.keras, the logs and the checkpoint")
     add("--val", metavar="DATA", help="default: the folder's val set, or else the tail of every recording")
-    add("--preset", metavar="NAME", help=f"the architecture: {', '.join(PRESETS)}")
+    add("--preset", metavar="NAME", help=f"{', '.join(PRESETS)}; or a Keras model, as FILE.py:NAME or a file")
     add("--init", metavar="MODEL", help="fine-tune this model")
     add("--recipe", metavar="NAME", help=f"how to train: {', '.join(RECIPES)}")
     add("--seed", type=options.whole, metavar="N", help="default: 0")
@@ -42,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--loss",
         metavar="NAME",
-        help="the pixel loss: l1 (the papers'), l2, rmse, rmse_ssim or FILE.py:FUNCTION",
+        help="the pixel loss: l1 (the papers'), l2, rmse, rmse_ssim, log_mse_ssim or FILE.py:FUNCTION",
     )
     add("--widths", nargs="+", type=_listed(options.count), metavar="N", help="the channels of each level")
     add(
@@ -66,6 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=options.count, metavar="N", help="clips in a step, over all devices")
     add("--rate", type=options.positive, metavar="X", help="the highest learning rate")
     add("--clip-length", type=options.count, metavar="N", help="frames in a clip")
+    add("--shot-length", type=options.count, metavar="N", help="carry the state through shots of N frames")
     add("--crop", type=options.size, metavar="HxW", help="train on random windows of this size")
     add("--steps-per-epoch", type=options.count, metavar="N", help="steps between validations")
     add(
@@ -103,6 +113,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.shares and len(args.shares) != len(args.data):
+        raise InputError(
+            f"--shares needs a number for each DATA: {len(args.data)}, and not {len(args.shares)}."
+        )
     quiet.load_keras()
     from precnet_keras.training import train
 
@@ -111,4 +125,4 @@ def run(args: argparse.Namespace) -> None:
         given[name] = [number for numbers in given[name] for number in numbers]
     if user_code.names_code(args.loss):
         given["loss"] = user_code.load_object(args.loss)
-    train(args.data, args.out, **given)
+    train(list(zip(args.data, args.shares or [1.0] * len(args.data), strict=True)) or None, args.out, **given)

@@ -18,10 +18,11 @@ from precnet_keras.data_utils.readers.stored import recordings_of
 from precnet_keras.data_utils.sinav import LEVELS
 from precnet_keras.data_utils.sinav.splits import TRAINING_LEVELS
 from precnet_keras.data_utils.types import Clip, FrameFormat
-from precnet_keras.evaluation.baselines import MeanDepth, add_mean_depth, describe_mean_depth
-from precnet_keras.evaluation.predictors import Predictor, Scorables, as_predictors, models_of
+from precnet_keras.evaluation.depth.estimates import MeanDepth, add_mean_depth, depths, describe_mean_depth
+from precnet_keras.evaluation.lineup import Lineup, as_forecasters, models_of
 from precnet_keras.evaluation.protocols import SKIP, DepthProtocol
 from precnet_keras.evaluation.report import Accumulator, Page, Report, Rows
+from precnet_keras.inference.forecaster import Forecaster
 from precnet_keras.inference.probing import list_units
 from precnet_keras.metrics import DEPTH_METRICS, Metric
 from precnet_keras.visualization.layouts import Sample, depth_samples
@@ -131,7 +132,7 @@ def _plot(label: str, curves: Mapping[str, np.ndarray], title: str) -> Plot:
 
 
 def measure_invariance(
-    methods: Scorables,
+    methods: Lineup,
     data: Worlds | Sequence[Worlds] | None = None,
     *,
     measure: str = "rmse_log",
@@ -153,9 +154,9 @@ def measure_invariance(
         raise InputError(f"The measure must be one of {', '.join(metrics)}, but got {measure!r}.")
     if data is None:
         data = [sinav.Split("test", WORLDS, scale=scale, channels=["depth"]) for scale in sinav.SCALES]
-    predictors = as_predictors(methods, [MeanDepth.name])
+    forecasters = as_forecasters(methods, [MeanDepth.name])
     protocol = DepthProtocol(median_scaling=median_scaling)
-    origin = add_mean_depth(predictors, mean_of)
+    origin = add_mean_depth(forecasters, mean_of)
     opened = [_open(x, skip) for x in ([data] if isinstance(data, sinav.Split | str | os.PathLike) else data)]
     if len({scale for scale, *_ in opened}) != len(opened) or not opened:
         raise InputError("Give one test set for each light scale, or for just one of them.")
@@ -163,7 +164,7 @@ def measure_invariance(
     for scale, count, description, clips in opened:
         errors, drifts = Accumulator(), Accumulator()
         for _ in trange(count, desc=scale.capitalize(), unit=" worlds", disable=None, leave=False):
-            levels = {level: _journey(next(clips), level, predictors, report, errors) for level in LEVELS}
+            levels = {level: _journey(next(clips), level, forecasters, report, errors) for level in LEVELS}
             for _, units in levels.values():
                 for name, usual in levels[REFERENCE][1].items():
                     drifts.add(name, {unit: drift(units[name][unit], usual[unit]) for unit in usual})
@@ -174,16 +175,16 @@ def measure_invariance(
 
 
 def _journey(
-    clip: Clip, level: int, predictors: Sequence[Predictor], report: InvarianceReport, errors: Accumulator
+    clip: Clip, level: int, forecasters: Sequence[Forecaster], report: InvarianceReport, errors: Accumulator
 ) -> tuple[Sample, Rows]:
     """Add one clip's mean errors. Returns its last frame, and each model's representations of that frame."""
     frames = list(clip.frames)
     pixels = FrameFormat().to_network(np.stack([frame.pixels for frame in frames]))
     truths = [ground_truth(frame.extras) for frame in frames[report.skip :]]
-    wanted = [x for model in models_of(predictors).values() for x in list_units(model) if x.startswith("R")]
+    wanted = [x for model in models_of(forecasters).values() for x in list_units(model) if x.startswith("R")]
     scores, last = Accumulator(), {}
-    for each in predictors:
-        estimates = each.depths(pixels.__getitem__, range(report.skip, len(frames)), wanted)
+    for each in forecasters:
+        estimates = depths(each, pixels.__getitem__, range(report.skip, len(frames)), wanted)
         for truth, last[each.name] in zip(truths, estimates, strict=True):
             scores.add(each.name, report.protocol.score(truth, last[each.name]["depth"]))
     for row in scores.means().items():

@@ -17,10 +17,11 @@ from precnet_keras.data_utils.types import Recording
 from precnet_keras.data_utils.wording import counted
 from precnet_keras.depth import DepthStream
 from precnet_keras.evaluation import checks, paper_results
-from precnet_keras.evaluation.baselines import MeanDepth, add_mean_depth, describe_mean_depth
-from precnet_keras.evaluation.predictors import Predictor, Scorables, as_predictors, models_of
+from precnet_keras.evaluation.depth.estimates import MeanDepth, add_mean_depth, depths, describe_mean_depth
+from precnet_keras.evaluation.lineup import Lineup, as_forecasters, models_of
 from precnet_keras.evaluation.protocols import SKIP, DepthProtocol
 from precnet_keras.evaluation.report import Accumulator, Page, Report, Rows, middles, score_table
+from precnet_keras.inference.forecaster import Forecaster
 from precnet_keras.inference.video import stretched
 from precnet_keras.metrics import DEPTH_CAP, DEPTH_METRICS, FRAME_METRICS, Metric
 from precnet_keras.visualization.layouts import Sample, depth_samples
@@ -36,7 +37,7 @@ class DepthReport(Report):
     """Depth scores, and the conventions that they were taken under. It prints as tables.
 
     Attributes:
-        scores: The metrics of each predictor by its name, and then of the baseline.
+        scores: The metrics of each forecaster by its name, and then of the baseline.
         object_scores: The same without ground and sky, if the set has the simulator's labels.
         next_frame: For each model, `mae`, `mse`, `psnr` and `ssim` of its predicted frames, and the same with
             `copy_` before them for copying the last frame.
@@ -59,7 +60,7 @@ class DepthReport(Report):
 
     @property
     def model(self) -> dict[str, float]:
-        """The scores of the first predictor, or the only one."""
+        """The scores of the first forecaster, or the only one."""
         return next(iter(self.scores.values()))
 
     @property
@@ -101,7 +102,7 @@ class DepthReport(Report):
 
 
 def evaluate_depth(
-    methods: Scorables,
+    methods: Lineup,
     data: Data,
     *,
     crop: str | None = None,
@@ -122,24 +123,26 @@ def evaluate_depth(
     """
     if skip < 0:
         raise InputError(f"skip must be 0 or more, but got {skip}.")
-    predictors = as_predictors(methods, [MeanDepth.name])
-    models = models_of(predictors)
+    forecasters = as_forecasters(methods, [MeanDepth.name])
+    models = models_of(forecasters)
     moving = {name: model for name, model in models.items() if not DepthStream(model, name=name).repeats}
     everywhere, objects, next_frame, samples, sizes = Accumulator(), Accumulator(), Accumulator(), [], set()
     with checks.open_test_data(data, models) as frames:
         require_depth(frames, frames.name)
-        if any(model.network.cell.measures_parallax for model in models.values()):
+        if any(model.spec.whole_width for model in models.values()):
             require_square_set(frames)
         dataset, beside = frames.notes.get("dataset"), find_set(frames.path.parent, "train")
         protocol = DepthProtocol(
             crop or ("garg" if dataset == paper_results.EIGEN else "none"), cap, median_scaling
         )
         origin = add_mean_depth(
-            predictors, mean_of or (beside if beside and companion(beside, "depth").exists() else None)
+            forecasters, mean_of or (beside if beside and companion(beside, "depth").exists() else None)
         )
         wanted = {each: _with_depth(frames, each, skip) for each in frames.recordings}
         total = sum(map(len, wanted.values()))
-        examples = (each for job in wanted.items() if job[1] for each in _estimates(frames, *job, predictors))
+        examples = (
+            each for job in wanted.items() if job[1] for each in _estimates(frames, *job, forecasters)
+        )
         bar = tqdm(examples, "Scoring", total, unit=" frames", disable=None, leave=False)
         for count, (recording, at, units) in enumerate(bar):
             keys = (key for key in (*TRUTH_KEYS, "labels") if key in frames.extras)
@@ -172,7 +175,7 @@ def evaluate_depth(
         ground_truth=f"{kind}, at {' or '.join(f'{h}x{w}' for h, w in sorted(sizes))}",
         protocol=protocol,
         skip=skip,
-        frames=len(everywhere.arrays()[predictors[0].name]["abs_rel"]),
+        frames=len(everywhere.arrays()[forecasters[0].name]["abs_rel"]),
         scores=scores,
         object_scores=objects.means(),
         next_frame=next_frame.means(),
@@ -189,13 +192,13 @@ def _with_depth(frames: FrameSet, recording: Recording, skip: int) -> list[int]:
 
 
 def _estimates(
-    frames: FrameSet, recording: Recording, numbers: list[int], predictors: Sequence[Predictor]
+    frames: FrameSet, recording: Recording, numbers: list[int], forecasters: Sequence[Forecaster]
 ) -> Iterator[tuple[Recording, int, Rows]]:
-    """For these frames of a recording, their place in the set and each predictor's units."""
+    """For these frames of a recording, their place in the set and each forecaster's units."""
 
     def read(number: int) -> np.ndarray:
         return frames.read(recording.start + number, recording.start + number + 1)[0]
 
-    runs = {each.name: each.depths(read, numbers, ["Ahat0"]) for each in predictors}
+    runs = {each.name: depths(each, read, numbers, ["Ahat0"]) for each in forecasters}
     for number in numbers:
         yield recording, recording.start + number, {name: next(run) for name, run in runs.items()}

@@ -1,0 +1,127 @@
+"""Long shots for networks that measure motion: everyday video, simulated streets and synthetic motion."""
+
+import os
+from contextlib import ExitStack
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+from scipy import ndimage
+
+from precnet_keras.data_utils import sinav
+from precnet_keras.data_utils.generated.generated_set import Generator
+from precnet_keras.data_utils.generated.material import Videos, drives, shake, view, window
+from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.types import FrameFormat
+
+_SIZE, _LONGEST, _SHAKE = np.array([96, 128]), 28, 12
+_SHARES = {"video": 0.52, "drive": 0.33, "collage": 0.15}
+# A car's camera, which has about 250 pixels of focal length.
+_DRIVING, _WORLDS = sinav.Settings(size=(128, 208), frames=_LONGEST, fov=45, speed=(2, 16), streets=True), 200
+
+
+def generator(data: str | os.PathLike[str] | None, stack: ExitStack) -> Generator:
+    """Colour shots of 96x128, from a folder that has a folder of videos for each source."""
+    shots = _Shots(Videos(data, stack, _LONGEST, _SIZE[1], balance=0.7))
+    return Generator("everyday shots", shots.draw, format=FrameFormat(fps=10.0))
+
+
+def _windows(frames: np.ndarray, corners: np.ndarray, zoom: float) -> np.ndarray:
+    corners = np.clip(corners, 0, np.maximum(frames.shape[1:3] - zoom * _SIZE, 0))
+    return np.stack([window(*pair, zoom, _SIZE) for pair in zip(frames, corners, strict=True)])
+
+
+def _wander(rng: np.random.Generator, frames: int) -> np.ndarray:
+    """A path through 0 at a speed of about 1, which bends more or less."""
+    time = np.arange(frames) - frames / 2
+    rate = np.exp(rng.uniform(np.log(0.03), np.log(0.5)))
+    return rng.normal() * time + rng.random() ** 2 * np.sin(rate * time + rng.uniform(0, 7)) / rate
+
+
+def _silhouette(rng: np.random.Generator, size: tuple[int, int], zoom: float) -> Image.Image:
+    """The mask of a few poles, blobs or slabs near the middle."""
+    mask, middle = Image.new("L", size), np.array(size[::-1]) / 2 + zoom * rng.uniform(-30, 30, 2)
+    draw = ImageDraw.Draw(mask)
+    for _ in range(rng.integers(1, 4)):
+        centre, reach = middle + zoom * rng.normal(0, 14, 2), zoom * np.exp(rng.uniform(0.5, 3.5, 2))
+        (top, left), (bottom, right) = centre - reach, centre + reach
+        (draw.ellipse if rng.random() < 0.6 else draw.rectangle)((left, top, right, bottom), fill=255)
+    return mask.filter(ImageFilter.BoxBlur(0.5))
+
+
+def _filmed(shot: np.ndarray, rng: np.random.Generator, real: bool) -> np.ndarray:
+    """Mirrored and recoloured; and at times sharpened, with changing light, noise or missing pixels."""
+    x = shot[:, :, :: rng.choice([1, -1]), rng.permutation(3)] / np.float32(255)
+    if rng.random() < 0.6:
+        x = np.float32(np.exp(rng.uniform(-0.2, 0.8))) * (x - x[0].mean()) + np.float32(
+            rng.uniform(0.25, 0.6)
+        )
+    if rng.random() < 0.12:
+        light = 0.02 * rng.random() * (_wander(rng, len(x)) + rng.random() * rng.normal(size=len(x)))
+        x *= np.exp(light, dtype="float32")[:, None, None, None]
+    if rng.random() < (0.2 if real else 0.6):
+        x -= (
+            0.3
+            * rng.random()
+            * sum(ndimage.correlate1d(x, [1, -2, 1], axis, mode="nearest") for axis in (1, 2))
+        )
+    if rng.random() < (0.1 if real else 0.5):
+        x += 0.03 * rng.random() ** 2 * rng.standard_normal((*x.shape[:3], 1), "float32")
+    x = np.rint(255 * np.clip(x[..., [0, 0, 0]] if rng.random() < 0.08 else x, 0, 1)) / 255
+    if rng.random() < 0.03:
+        x[:, np.asarray(_silhouette(rng, (_SIZE[1], _SIZE[0]), 1.0)) > 127] = np.nan
+    return x
+
+
+class _Shots:
+    def __init__(self, videos: Videos) -> None:
+        self.videos, self.drive = videos, drives(_DRIVING, _WORLDS)
+
+    def draw(self, rng: np.random.Generator, length: int) -> np.ndarray:
+        if length > _LONGEST:
+            raise InputError(f"Everyday shots have {_LONGEST} frames at most, but {length} are needed.")
+        kind = rng.choice(list(_SHARES), p=list(_SHARES.values()))
+        return _filmed(getattr(self, f"_{kind}")(rng, length), rng, kind == "video")
+
+    def _video(self, rng: np.random.Generator, length: int) -> np.ndarray:
+        """A window on real footage, at a random scale, rate and direction of time. Few are still."""
+        while True:
+            video = self.videos.video(rng)
+            stride = min(rng.choice([1, 2, 3, 4], p=[0.3, 0.3, 0.33, 0.07]), len(video) // length)
+            start = rng.integers(len(video) - stride * (length - 1))
+            frames = video[start::stride][:length][:: -1 if rng.random() < 0.3 else 1]
+            zoom = np.min(video.shape[1:3] / _SIZE) ** rng.uniform(0.2, 1)
+            corner = rng.uniform(0, 1, 2) * np.maximum(video.shape[1:3] - zoom * _SIZE, 0)
+            (top, left), (bottom, right) = corner.astype(int), (corner + zoom * _SIZE).astype(int)
+            changes = np.diff(frames[:, top:bottom:4, left:right:4, 1].astype("float32"), axis=0)
+            if np.sqrt(np.median(np.square(changes).mean(axis=(1, 2)))) > 5 * rng.random() - 0.3:
+                break
+        path = np.zeros((length, 2))
+        if rng.random() < 0.25:
+            pan = np.stack([_wander(rng, length) for _ in range(2)], axis=1) * (0.3, 1)
+            path = zoom * (rng.exponential(1.0) * pan + (rng.random() < 0.3) * shake(rng, length, _SHAKE))
+        return _windows(frames, corner + path, zoom)
+
+    def _drive(self, rng: np.random.Generator, length: int) -> np.ndarray:
+        frames, zoom = self.drive(rng)[rng.integers(_LONGEST - length + 1) :][:length], rng.uniform(1, 1.2)
+        corner = rng.uniform(5, frames.shape[1:3] - zoom * _SIZE - 5)
+        return _windows(frames, corner + rng.random() ** 0.5 * shake(rng, length, _SHAKE), zoom)
+
+    def _collage(self, rng: np.random.Generator, length: int) -> np.ndarray:
+        """A frame, and cut-outs of others in front of it, each gliding, looming and turning on its own."""
+        count, (height, width) = rng.integers(1, 5), _SIZE
+        fixed_camera = count > 1 and rng.random() < 0.5
+        path = shake(rng, length, _SHAKE) * (not fixed_camera and rng.random() < 0.3)
+        canvases = [Image.new("RGB", (2 * width, 2 * height)) for _ in range(length)]
+        for layer in range(count):
+            picture, zoom = self.videos.texture(rng, 128, 192), rng.uniform(1.1, 2.0)
+            if layer:
+                picture.putalpha(_silhouette(rng, picture.size, zoom))
+                picture = picture.convert("RGBa")  # or Pillow would premultiply it for every frame
+            pace = 0.0 if fixed_camera and not layer else min(rng.exponential(2.0), 6.0)
+            down, across, looming, spin = (pace * _wander(rng, length) for _ in range(4))
+            centres = np.array(picture.size[::-1]) / 2 + zoom * (np.stack([0.5 * down, across], 1) + path)
+            zooms, angles = zoom * np.exp(np.tanh(0.004 * looming)), 0.002 * (1 + layer) * spin
+            for t, canvas in enumerate(canvases):
+                seen = view(picture, centres[t], zooms[t], angles[t], _SIZE, Image.Resampling.BILINEAR)
+                canvas.paste(seen, mask=seen if layer else None)
+        return np.array([each.resize((width, height), Image.Resampling.LANCZOS) for each in canvases])

@@ -1,0 +1,32 @@
+"""The forecasters that share a table, under distinct names."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.inference.forecaster import Forecastable, Forecaster, as_forecaster, label
+from precnet_keras.models.predictive import PredictiveModel
+
+Lineup: TypeAlias = "Forecastable | Sequence[Forecastable] | Mapping[str, Forecastable]"
+
+
+def as_forecasters(lineup: Lineup, taken: Sequence[str], silence: Sequence[str] = ()) -> list[Forecaster]:
+    """One thing to score, a list, or a dict of them by label, under names that are not `taken`."""
+    if isinstance(lineup, Mapping):
+        pairs = [(str(name), each) for name, each in lineup.items()]
+    else:
+        listed = lineup if isinstance(lineup, Sequence) and not isinstance(lineup, str) else [lineup]
+        pairs = [(label(each), each) for each in listed]
+    if not pairs:
+        raise InputError("There is no model to score.")
+    named: dict[str, Forecaster] = {}
+    for name, each in pairs:
+        while name in named or name in taken:
+            name += f" ({len(named) + 1})"
+        named[name] = as_forecaster(each, name, dict.fromkeys(silence, 0))
+    return list(named.values())
+
+
+def models_of(forecasters: Sequence[Forecaster]) -> dict[str, PredictiveModel]:
+    """Those that are our models, by name."""
+    return {each.name: each.model for each in forecasters if isinstance(each.model, PredictiveModel)}

@@ -1,0 +1,259 @@
+"""Run a forecaster frame by frame from Python: one compilation and constant memory, for any length."""
+
+import functools
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+from keras import ops, tree
+from numpy.typing import ArrayLike
+
+from precnet_keras.backend import policy
+from precnet_keras.backend.current import BACKEND
+from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.io.memory import require_memory
+from precnet_keras.data_utils.io.progress import waiting
+from precnet_keras.layers.activations import fixed
+from precnet_keras.layers.cell import Cell, Unit
+from precnet_keras.layers.fast_conv.mode import fast_conv
+from precnet_keras.layers.frames import MEASUREMENTS, Range, as_floats, checked_frames
+from precnet_keras.layers.network import Network
+from precnet_keras.layers.rollout import Readout, Rollout
+from precnet_keras.models.predictive import PredictiveModel
+
+Clamp = Mapping[str, ArrayLike] | None
+Units = dict[str, np.ndarray]
+
+_COPIES_OF_UNITS = 4  # A step's peak memory, in multiples of all its units.
+
+# A cell's compiled programs refer to it weakly, so they are freed with it.
+_compilers: weakref.WeakKeyDictionary[Cell, Callable[..., Any]] = weakref.WeakKeyDictionary()
+
+
+class UnitStream:
+    """Something that forecasts, part-way through some clips. A subclass defines `_begin` and `_advance`.
+
+    Attributes:
+        units: Those that it returns.
+        repeats: If not 0, every frame is shown this many times, from a fresh state.
+    """
+
+    def __init__(
+        self,
+        units: Mapping[str, Unit],
+        channels: int | None,
+        accepted: Range,
+        batch_size: int | None,
+        repeats: int = 0,
+    ) -> None:
+        self.units, self.repeats = units, repeats
+        self._channels, self._accepted, self._batch_size = channels, accepted, batch_size
+        self.reset()
+
+    def _begin(self, pixels: np.ndarray) -> tuple[Any, Any]:
+        """The state before frames like these, and its units."""
+        raise NotImplementedError
+
+    def _advance(self, state: Any, pixels: np.ndarray | None) -> tuple[Any, Any]:
+        """The next state and its units. Without a frame, the forecast goes on."""
+        raise NotImplementedError
+
+    def _pass(self, state: Any, pixels: np.ndarray) -> Any:
+        """The next state, where its units are not wanted."""
+        return self._advance(state, pixels)[0]
+
+    def reset(self) -> None:
+        """Forget the frames so far. The next may be of another size."""
+        self._state: Any = None
+        self._latest: Any = None
+
+    @property
+    def started(self) -> bool:
+        """Whether it has been given a frame."""
+        return self._state is not None
+
+    def step(self, frame: ArrayLike) -> Units:
+        """Take in a frame of ([batch,] height, width, channels), and return each unit's entry for it."""
+        return self._arrays(self.take_in(frame))
+
+    def take_in(self, frame: ArrayLike, predict: bool = True) -> dict[str, Any]:
+        """`step`, with the units as the backend holds them. Without `predict`, another frame must follow."""
+        alone = np.ndim(frame) != 4
+        frames = self.checked(frame, "height, width" if alone else "batch, height, width")
+        frames = frames.reshape(-1, *frames.shape[-3:])
+        if self.started and not self.repeats and frames.shape != self._shape:
+            raise InputError(f"Frames must keep their shape {self._shape}. Received: {frames.shape}")
+        pixels = as_floats(frames)
+        self._shape: tuple[int, ...] = frames.shape
+        self._clips = 0 if alone else slice(None)
+        with nullcontext() if self.started else waiting("Compiling the network"):
+            if not self.started or self.repeats:
+                self._state, self._latest = self._begin(pixels)
+            if not predict:
+                self._state = self._pass(self._state, pixels)
+                return {}
+            for _ in range(self.repeats or 1):
+                before = self._latest
+                self._state, self._latest = self._advance(self._state, pixels)
+        # A step makes the top-down units of the next frame, so this frame's were made by the step before.
+        return {n: (self._latest if u.sees_frame else before)[n] for n, u in self.units.items()}
+
+    def skim(self, clips: np.ndarray) -> None:
+        """Take in (batch, time, height, width, channels), for the sake of what follows."""
+        for t, frames in enumerate(clips.swapaxes(0, 1), start=1):
+            self.take_in(frames, predict=t == clips.shape[1])
+
+    def extrapolate(self) -> Iterator[Units]:
+        """The top-down units of each frame to come, from the model's own predictions. No state changes."""
+        if not self.started:
+            raise InputError("A stream must observe a frame before it can forecast.")
+        state, units = self._state, self._latest
+        while True:
+            yield self._arrays(units)
+            state, units = self._advance(state, None)
+
+    def batches(self, count: int) -> Iterator[slice]:
+        """Which of `count` clips to run together. The stream is reset for each batch."""
+        size = self._batch_size or count
+        for start in range(0, count, size):
+            self.reset()
+            yield slice(start, start + size)
+
+    def record(self, clips: ArrayLike) -> Units:
+        """The units of whole clips, each as (batch, time, ...)."""
+        clips = self.checked(clips, "batch, time, height, width")
+        recording: Units = {}
+        for batch in self.batches(len(clips)):
+            for t in range(clips.shape[1]):
+                units = self.step(clips[batch, t])
+                recording = recording or allocate({n: x[0] for n, x in units.items()}, *clips.shape[:2])
+                for name, value in units.items():
+                    recording[name][batch, t] = value
+        return recording
+
+    def _arrays(self, units: Any) -> Units:
+        return tree.map_structure(lambda x: ops.convert_to_numpy(x)[self._clips], units)
+
+    def checked(self, frames: ArrayLike, axes: str) -> np.ndarray:
+        """`checked_frames`, for this stream."""
+        return checked_frames(frames, axes, self._channels, self._accepted)
+
+
+class WindowStream(UnitStream):
+    """The stream of a function from the last `seen` frames to a forecast. At first it repeats one."""
+
+    def __init__(
+        self, forecast: Callable[[np.ndarray, int], np.ndarray], seen: int, channels: int | None
+    ) -> None:
+        super().__init__({"Ahat0": Unit(0, channels or 0, False)}, channels, MEASUREMENTS, None)
+        self._forecast, self._seen = forecast, seen
+
+    def _begin(self, pixels: np.ndarray) -> tuple[Any, Any]:
+        return (pixels[:, None].repeat(self._seen, axis=1), None, 0), {"Ahat0": np.zeros_like(pixels)}
+
+    def _advance(self, state: Any, pixels: np.ndarray | None) -> tuple[Any, Any]:
+        window, made, spent = state
+        if pixels is not None:
+            window, spent = np.concatenate([window[:, 1:], pixels[:, None]], axis=1), 0
+        if not spent or spent == made.shape[1]:  # Doubling keeps a long forecast's cost in proportion.
+            made = self._forecast(window, 2 * spent or 1)
+        return (window, made, spent + 1), {"Ahat0": made[:, spent].copy()}
+
+
+class NetworkStream(UnitStream):
+    """The stream of one of our models. It keeps the weights that the model had when it was made.
+
+    Args:
+        units: The units to return.
+        clamp: Units to hold at fixed values.
+        reduce: Shrinks each unit's (batch, height, width, channels) map before it is returned.
+        repeats: See `UnitStream`.
+        steps: How many frames it will be shown and forecast in all, if that is known. For a few, it does not
+            wait for the compiler.
+        shrink: False keeps a network for any size from bringing large frames to its own scale.
+    """
+
+    def __init__(
+        self,
+        model: PredictiveModel,
+        units: Sequence[str],
+        clamp: Clamp = None,
+        reduce: Callable[[Any], Any] | None = None,
+        repeats: int = 0,
+        steps: int | None = None,
+        shrink: bool = True,
+    ) -> None:
+        network = self._network = model.network
+        self._plan = policy.plan(network, "stream", steps=steps and steps * (repeats or 1))
+        readouts = tuple(Readout(name, reduce) for name in units)
+        clamps = {name: ops.convert_to_tensor(value, "float32") for name, value in (clamp or {}).items()}
+        side = network.trained_side if shrink else None
+        rollout = network.rollout({each.unit: each for each in readouts}, clamps)  # refuses unknown units
+        with fast_conv(self._plan.fast_conv):
+            kernels = tree.map_structure(ops.copy, fixed(rollout.kernels()))  # PyTorch trains in place.
+        compiler = functools.lru_cache(8)(functools.partial(_compile, weakref.ref(network.cell)))
+        programs = _compilers.setdefault(network.cell, compiler)(network.driver, side, readouts, self._plan)
+        self._start, self._step, self._observe = (
+            functools.partial(each, clamps, kernels) for each in programs
+        )
+        wanted = {name: rollout.units[name] for name in units}
+        super().__init__(wanted, network.cell.channels, model.accepted_range, self._plan.micro_batch, repeats)
+
+    def _begin(self, pixels: np.ndarray) -> tuple[Any, Any]:
+        if not self.started:  # With `repeats`, every frame begins afresh.
+            require_room(self._network, *pixels.shape[:3])
+        self._blank = ops.zeros(pixels.shape, "float32")
+        return self._start(self._blank)
+
+    def _advance(self, state: Any, pixels: np.ndarray | None) -> tuple[Any, Any]:
+        frame = self._blank if pixels is None else ops.convert_to_tensor(pixels)
+        # As an array, the switch is an input of one compiled step. As a `bool`, it lets a cell skip work.
+        return self._step(state, frame, pixels is None if self._plan.eager else np.array(pixels is None))
+
+    def _pass(self, state: Any, pixels: np.ndarray) -> Any:
+        """A network that remembers only frames need not run."""
+        return (
+            self._observe(state, ops.convert_to_tensor(pixels))
+            if self._network.spec.seen
+            else super()._pass(state, pixels)
+        )
+
+
+def _compile(
+    cell: Callable[[], Any],
+    driver: type[Rollout],
+    side: int | None,
+    readouts: tuple[Readout, ...],
+    plan: policy.Plan,
+) -> list[Any]:
+    def start(clamps: Any, kernels: Any, frames: Any) -> Any:
+        return rollout(clamps).start(kernels, *frames.shape[:3])
+
+    def step(clamps: Any, *arguments: Any) -> Any:
+        return rollout(clamps).step(*arguments)
+
+    def observe(clamps: Any, *arguments: Any) -> Any:
+        return rollout(clamps).observe(*arguments)[0]
+
+    def rollout(clamps: Any) -> Rollout:
+        return driver(cell(), {each.unit: each for each in readouts}, clamps, side)
+
+    programs = map(fast_conv(plan.fast_conv), (start, step, observe))
+    return [each if plan.eager else BACKEND.compiled(each, plan.jit) for each in programs]
+
+
+def require_room(network: Network, batch: int, height: int, width: int) -> None:
+    """Refuse frames so large that a step on them would not fit in memory."""
+    needed = _COPIES_OF_UNITS * 4.0 * batch * network.rollout({}).floats(height, width)
+    require_memory(needed, f"Running the model at {height}x{width}", "Use smaller frames.")
+
+
+def allocate(units: Units, *counts: int) -> Units:
+    """Empty arrays of (*counts, ...) for units like these, unless they would not fit in memory."""
+    cure = "Record fewer units, frames or channels, or reduce each map to its mean or its centre."
+    require_memory(
+        np.prod(counts, dtype=float) * sum(x.nbytes for x in units.values()), "The recording", cure
+    )
+    return {name: np.empty((*counts, *x.shape), "float32") for name, x in units.items()}
