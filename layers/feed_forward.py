@@ -1,5 +1,6 @@
 """Any Keras model from the latest frames to those that follow, as one of our networks."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -55,10 +56,11 @@ class WindowCell(Cell):
         return state, Units(Ahat0=state.forecast[:, 0])
 
     def predict(self, state: Window) -> tuple[Window, Units]:
-        spent, rest = ops.max(state.left) < 1, ops.roll(state.forecast, -1, axis=1)
+        spent = ops.max(state.left) < 1
         if self.ahead == 1:
             forecast = self.forecast(state.frames)
         else:
+            rest = ops.concatenate([state.forecast[:, 1:], state.forecast[:, :1]], axis=1)
             forecast = ops.cond(spent, lambda: self.forecast(state.frames), lambda: rest)
         left, units = ops.where(spent, float(self.ahead), state.left) - 1, Units()
         forecast = ops.concatenate([units.tap("Ahat0", forecast[:, 0])[:, None], forecast[:, 1:]], axis=1)
@@ -125,7 +127,7 @@ class FeedForwardCell(WindowCell):
 
     def __init__(self, model: Mapping[str, Any], shape: Sequence[Any], uint8: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.model, self.uint8 = keras.saving.deserialize_keras_object(dict(model)), uint8
+        self.model, self.uint8 = keras.saving.deserialize_keras_object(copy.deepcopy(model)), uint8
         self.seen, height, width, self.channels = shape
         self.size = height and width and (height, width)
         given = (self.seen, *(self.size or (64, 64)), self.channels)
