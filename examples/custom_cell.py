@@ -1,6 +1,6 @@
 """Add a plain ConvLSTM as an architecture, train it and PreCNet alike, and score them in one table.
 
-The commands can use it too: precnet train DATA --out RUN --import examples/custom_cell.py --preset convlstm
+The commands can use it too: precnet train DATA --out RUN --import examples/custom_cell.py --preset my_lstm
 """
 
 import argparse
@@ -46,7 +46,7 @@ class ConvLSTMNetwork(Network):
         super().__init__(ConvLSTMCell, {"channels": channels, "width": width}, **kwargs)
 
 
-pk.register_preset("convlstm", ConvLSTMNetwork, width=32)
+pk.register_preset("my_lstm", ConvLSTMNetwork, width=32)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -55,6 +55,6 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--out", type=Path, default=Path("custom_cell"), help="a folder for the runs")
     args = parser.parse_args()
-    presets = ("precnet_tiny", "convlstm")
+    presets = ("precnet_tiny", "my_lstm")
     runs = {name: pk.train(args.train, args.out / name, preset=name, steps=args.steps) for name in presets}
     print(pk.evaluate({name: run.model for name, run in runs.items()}, args.test))

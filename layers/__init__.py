@@ -2,6 +2,9 @@
 
 import keras  # noqa: F401  (first, so that `_register` finds no half-imported module)
 
+from precnet_keras.layers.baselines.convlstm import StackedConvLSTM
+from precnet_keras.layers.baselines.predrnn import PredRNN
+from precnet_keras.layers.baselines.simvp import SimVP
 from precnet_keras.layers.cell import Cell, Unit, Units
 from precnet_keras.layers.convolution import Coarse, ConvLSTM, Convolution
 from precnet_keras.layers.feed_forward import FeedForward
@@ -28,10 +31,13 @@ __all__ = [
     "PreCNetWarpCell",
     "PredNet",
     "PredNetCell",
+    "PredRNN",
     "PreludeNet",
     "PreludeNetCell",
     "PreludeNetMotion",
     "PreludeNetMotionCell",
+    "SimVP",
+    "StackedConvLSTM",
     "Unit",
     "Units",
 ]

@@ -192,3 +192,10 @@ def sizes(name: str, values: Sequence[int], count: int) -> tuple[int, ...]:
     if len(values) != count or not all(isinstance(value, Integral) and value > 0 for value in values):
         raise ValueError(f"`{name}` must hold {count} positive whole numbers. Received: {name}={values}")
     return tuple(map(int, values))
+
+
+def patch_level(patch: int) -> int:
+    """Check a constructor's `patch`, and return the level of a map that has one pixel for each."""
+    if patch not in (1, 2, 4, 8):
+        raise ValueError(f"`patch` must be 1, 2, 4 or 8. Received: patch={patch}")
+    return int(patch).bit_length() - 1

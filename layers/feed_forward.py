@@ -13,6 +13,7 @@ from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.cell import Cell, Unit, Units
 from precnet_keras.layers.frames import is_measured
 from precnet_keras.layers.network import InputSpec, Network
+from precnet_keras.layers.resampling import pad_to_multiple
 from precnet_keras.layers.rollout import Carry, Rollout
 
 
@@ -101,15 +102,18 @@ class WindowRollout(Rollout):
         cell, length = self.cell, clips.shape[1]
         if not (extrap_start_time and length and extrap_start_time < length):
             return super().run(clips, extrap_start_time, recompute, training)
-        frames = [ops.zeros_like(clips[:, 0])]
-        for frame in ops.unstack(clips[:, :extrap_start_time], extrap_start_time, axis=1):
+        seen = ops.unstack(clips[:, :extrap_start_time], extrap_start_time, axis=1)
+        seen = [pad_to_multiple(frame, self.multiple) for frame in seen]
+        frames = [ops.zeros_like(seen[0])]
+        for frame in seen:
             frames.append(ops.where(is_measured(frame), frame, frames[-1]))
         predicted = frames[:-1]
         while len(predicted) < length:
             window = [*[frames[1]] * cell.seen, *frames[1:]][-cell.seen :]
             made = ops.unstack(cell.forecast(ops.stack(window, axis=1), training), cell.ahead, axis=1)
             frames, predicted = [*frames, *made], [*predicted, *made]
-        return {key: ops.stack(predicted[:length], axis=1) for key in self.readouts}
+        _, _, height, width, _ = ops.shape(clips)
+        return {key: ops.stack(predicted[:length], axis=1)[:, :, :height, :width] for key in self.readouts}
 
 
 class WindowNetwork(Network):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import keras
 
 from precnet_keras.layers.activations import Tensor, activation_named, hard_sigmoid
-from precnet_keras.layers.cell import Cell, Unit, Units, pyramid, sizes
+from precnet_keras.layers.cell import Cell, Unit, Units, patch_level, pyramid, sizes
 from precnet_keras.layers.convolution import BottleneckLSTM, Coarse, ConvLSTM, Convolution
 from precnet_keras.layers.network import Network, arguments_for, stretched
 from precnet_keras.layers.resampling import from_patches, pool, to_patches
@@ -42,8 +42,7 @@ class PreCNetCell(Cell):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if patch not in (1, 2, 4, 8):
-            raise ValueError(f"`patch` must be 1, 2, 4 or 8. Received: patch={patch}")
+        self.halvings = patch_level(patch)
         levels = max(len(stack_sizes), 1)
         self.A_sizes = A = sizes("stack_sizes", stack_sizes, levels)
         self.R_sizes = R = sizes("R_stack_sizes", R_stack_sizes, levels)
@@ -134,9 +133,8 @@ class PreCNetCell(Cell):
 
     def units(self) -> dict[str, Unit]:
         """With patches, every map but those of the frame itself is that much coarser."""
-        halvings = self.patch.bit_length() - 1
         return {
-            name: unit._replace(level=unit.level + halvings) if unit.level or name[0] in "RC" else unit
+            name: unit._replace(level=unit.level + self.halvings) if unit.level or name[0] in "RC" else unit
             for name, unit in precnet_units(self.A_sizes, self.R_sizes).items()
         }
 

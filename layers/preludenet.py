@@ -8,7 +8,7 @@ import keras
 from keras import ops
 
 from precnet_keras.layers.activations import Tensor
-from precnet_keras.layers.cell import Cell, Unit, Units, pyramid, sizes
+from precnet_keras.layers.cell import Cell, Unit, Units, patch_level, pyramid, sizes
 from precnet_keras.layers.convolution import Coarse, ConvLSTM, Convolution
 from precnet_keras.layers.network import Network, arguments_for
 from precnet_keras.layers.prednet import PredNetCell, PredNetState
@@ -40,8 +40,7 @@ class PreludeNetCell(PredNetCell):
         **kwargs: Any,
     ) -> None:
         [frames_at_once] = sizes("frames_at_once", [frames_at_once], 1)
-        if patch not in (1, 2, 4):
-            raise ValueError(f"`patch` must be 1, 2 or 4. Received: patch={patch}")
+        patch_level(patch)
         channels, *features = sizes("stack_sizes", stack_sizes, max(len(stack_sizes), 2))
         A, threes = [channels * frames_at_once * patch**2, *features], [3] * len(stack_sizes)
         super().__init__(A, A, threes[1:], threes, threes, stale_feedback=stale_feedback, **kwargs)
@@ -129,7 +128,7 @@ class PreludeNetCell(PredNetCell):
         for i, D in enumerate(self.D_sizes):
             units |= {f"Rd{i}": Unit(i, D, False), f"Cd{i}": Unit(i, D, False), f"Ahatd{i}": Unit(i, D, True)}
             units |= {f"Ad{i}": Unit(i, D, True), f"Ed{i}": Unit(i, 2 * D, True)}
-        halvings = int(math.log2(self.patch))
+        halvings = patch_level(self.patch)
         units = {name: unit._replace(level=unit.level + halvings) for name, unit in units.items()}
         frame = Unit(0, self.channels, False)
         return units | {"Ahat0": frame, "Z0": frame, "depth": Unit(0, 1, self.depth_delayed)}

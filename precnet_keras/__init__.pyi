@@ -5,6 +5,7 @@ from . import stimuli as stimuli
 from .anomalies.detect import surprise as surprise
 from .anomalies.monitor import Monitor as Monitor
 from .anomalies.normal import Normal as Normal
+from .benchmarking.running import benchmark as benchmark
 from .catalog.presets import PRESETS as PRESETS
 from .catalog.presets import register_preset as register_preset
 from .checkpoints import load_model as load_model

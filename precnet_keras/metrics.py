@@ -25,7 +25,7 @@ from precnet_keras.data_utils.types import FrameFormat
 PSNR_CAP = 100.0
 """In decibels. Without a cap, one perfect frame would make a whole set's mean infinite."""
 
-SSIM_WINDOW = 11
+SSIM_WINDOW, _FLAT_WINDOW = 11, 7
 _SCALE_WEIGHTS = np.array([0.0448, 0.2856, 0.3001, 0.2363, 0.1333])  # of Wang, Simoncelli and Bovik (2003)
 _LPIPS_SMALLEST_SIDE = 32
 FSS_WINDOW = 9
@@ -114,6 +114,15 @@ def ssim(actual: np.ndarray, predicted: np.ndarray) -> float:
     window = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}
     pair, edge = _unit_range(actual, predicted), SSIM_WINDOW // 2
     _, similarity = structural_similarity(*pair, data_range=1, channel_axis=-1, full=True, **window)
+    return _known_mean(similarity[edge:-edge, edge:-edge])
+
+
+def ssim_openstl(actual: np.ndarray, predicted: np.ndarray) -> float:
+    """SSIM as OpenSTL's tables have it, with a flat 7x7 window and a range of 2. It is higher than `ssim`."""
+    if min(actual.shape[:2]) < _FLAT_WINDOW:
+        return math.nan
+    pair, edge = _unit_range(actual, predicted), _FLAT_WINDOW // 2
+    _, similarity = structural_similarity(*pair, data_range=2, channel_axis=-1, full=True)
     return _known_mean(similarity[edge:-edge, edge:-edge])
 
 
@@ -287,6 +296,9 @@ FRAME_METRICS = {
     "rmse": rmse_metric(),
     "psnr": Metric("psnr", psnr, label="PSNR", decimals=2, formula=_PSNR),
     "ssim": Metric("ssim", ssim, label="SSIM", decimals=3, formula=_SSIM),
+    "ssim_openstl": Metric(
+        "ssim_openstl", ssim_openstl, label="SSIM (OpenSTL)", decimals=4, formula="flat 7x7 window, range 2"
+    ),
     "ms_ssim": Metric(
         "ms_ssim", ms_ssim, label="MS-SSIM", decimals=3, formula="SSIM's window at up to five scales"
     ),

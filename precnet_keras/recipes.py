@@ -182,6 +182,18 @@ _PRETRAINING = Recipe(
     muon=True,
     xla_from=200,
 )
+_BENCHMARK = replace(
+    _PRETRAINING,
+    preset="precnet_patches",
+    loss="l2",
+    clip_length=20,
+    extrap_start_time=10,
+    batch_size=8,
+    epochs=60,
+    validation_clips=128,
+    rate=1.5e-3,
+    weight_decay=0.1,
+)
 _ALL = (
     _CPU,
     _ACCELERATOR,
@@ -294,19 +306,14 @@ _ALL = (
         weight_decay=0.1,
     ),
     replace(
-        _PRETRAINING,
+        _BENCHMARK,
         name="moving_mnist",
         description="precnet_moving_mnist, from MNIST's digits",
-        preset="precnet_patches",
         generator="moving_mnist",
-        loss="l2",
-        clip_length=20,
-        extrap_start_time=10,
-        batch_size=8,
-        epochs=60,
-        validation_clips=128,
-        rate=1.5e-3,
-        weight_decay=0.1,
+    ),
+    replace(_BENCHMARK, name="kth", description="The KTH benchmark's 20 frames ahead", clip_length=30),
+    replace(
+        _BENCHMARK, name="kitti_caltech", description="The Caltech benchmark's next frame", clip_length=11
     ),
     Recipe("kitti", "The PreCNet paper on KITTI"),
     Recipe("bdd_41k", "The PreCNet paper on 41K frames of BDD100K"),

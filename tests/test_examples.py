@@ -159,7 +159,7 @@ def own_presets():
 @pytest.mark.slow
 def test_a_cell_of_ones_own_is_trained_and_scored_beside_precnet(run, frames, own_presets):
     _, lines = run("custom_cell", "data data --steps 2")
-    for name in ("precnet_tiny", "convlstm"):
+    for name in ("precnet_tiny", "my_lstm"):
         assert first_figure(lines, name) == pytest.approx(
             eleventh_frame_mse(f"custom_cell/{name}", frames), abs=2e-5
         )

@@ -23,6 +23,7 @@ class Dataset(NamedTuple):
 DATASETS = {
     "kitti": Dataset("kitti.splits", ("download", "depth")),
     "caltech": Dataset("caltech"),
+    "kth": Dataset("kth"),
     "bdd100k": Dataset("bdd100k", ("list", "skip_missing", "subset", "val_subset", "seed")),
 }
 

@@ -29,7 +29,7 @@ from precnet_keras.data_utils.store.writer import new_set_path, write_set
 from precnet_keras.data_utils.types import Clip, Frame
 
 FPS = 10.0
-"""The rate of all the papers' sets."""
+"""The rate of the papers' sets of driving."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class FoundSplit:
         shape: The size and the fit of the paper's frames.
         notes: More to record in the set.
         channels: 3 for colour, or 1 for grey.
+        fps: The rate that is kept.
     """
 
     dataset: str
@@ -68,6 +69,7 @@ class FoundSplit:
     shape: tuple[tuple[int, int], str] = (DEFAULT_SIZE, "crop")
     notes: Mapping[str, str] = field(default_factory=dict)
     channels: int = 3
+    fps: float = FPS
 
 
 def _digest(*facts: object) -> str:
@@ -130,7 +132,7 @@ def _write(split: FoundSplit, parts: Sequence[Path], folder: Path, target: Targe
     pairs = list(zip(split.items, parts, strict=True))
     with tqdm(pairs, desc=f"Writing {split.name}", unit=" videos", disable=None) as bar:
         clips = (
-            Clip(item.name, _consume(part, (*target.size, split.channels)), FPS, split.source_fps)
+            Clip(item.name, _consume(part, (*target.size, split.channels)), split.fps, split.source_fps)
             for item, part in bar
         )
         write_set(folder, split.name, clips, notes=notes, fit=target.fit)
@@ -141,7 +143,7 @@ def build(
 ) -> list[Path]:
     """Write one set for each split into `folder`, by default in the paper's shape. Return their paths."""
     first = splits[0]
-    target = Target(size or first.shape[0], FPS, first.channels, fit or first.shape[1])
+    target = Target(size or first.shape[0], first.fps, first.channels, fit or first.shape[1])
     work = folder / f".resume-{first.dataset}"
     pending: list[tuple[FoundSplit, list[Path], Path]] = []
     for split in splits:

@@ -89,6 +89,10 @@ class Backend:
         if not condition:
             raise ValueError(message)
 
+    def multiply_adds(self, function: Callable[..., Any], *arguments: Any) -> float | None:
+        """How many a function of tensors takes, or None if it has a loop whose work cannot be counted."""
+        raise NotImplementedError
+
     def can_cache(self) -> bool:
         """Whether compiled programs can be kept in a folder of ours. Not if the user has set one up."""
         return False

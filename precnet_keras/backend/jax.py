@@ -60,6 +60,11 @@ class Jax(Backend):
         warn = functools.partial(warnings.warn, message, stacklevel=1)
         jax.lax.cond(condition, lambda: None, lambda: jax.debug.callback(warn))
 
+    def multiply_adds(self, function: Callable[..., Any], *arguments: Any) -> float | None:
+        """XLA leaves out the products with a convolution's padding, and counts pointwise work too."""
+        program = jax.jit(function).lower(*arguments)
+        return None if "stablehlo.while" in program.as_text() else program.cost_analysis()["flops"] / 2
+
     def can_cache(self) -> bool:
         theirs = jax.config.jax_compilation_cache_dir or not jax.config.jax_enable_compilation_cache
         return not theirs and Version(jax.__version__) >= _FIRST_CACHE

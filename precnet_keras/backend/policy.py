@@ -79,9 +79,13 @@ def plan(
     if jit_compile != "auto":
         jit = bool(jit_compile)
     else:
-        worth_it = BACKEND.always_compiles or wide or long_run or (large_step and float32 and not frugal)
-        jit = xla and worth_it
+        worth_it = wide or long_run or (large_step and float32 and not frugal)
+        ours = network.widest_convolution > 0  # XLA only slows the backend's own convolutions.
+        jit = xla and (BACKEND.always_compiles or (worth_it and ours))
     fast = jit and BACKEND.has_xla()
     if task == "predict":
         return Plan(jit, fast, fitting)
-    return Plan(jit, fast, 1 if large_step and (jit or frugal) else None)
+    clip_by_clip = (
+        large_step and (jit or frugal) and network.widest_convolution
+    )  # or it may normalise batches
+    return Plan(jit, fast, 1 if clip_by_clip else None)

@@ -82,6 +82,15 @@ class TensorFlow(Backend):
             return super().require(condition, message)
         tf.debugging.Assert(condition, [message])
 
+    def multiply_adds(self, function: Callable[..., Any], *arguments: Any) -> float | None:
+        traced: Any = self.compiled(function, False)
+        graph, profiler = traced.get_concrete_function(*arguments).graph, tf.compat.v1.profiler
+        if any("While" in operation.type for operation in graph.get_operations()):
+            return None
+        options = profiler.ProfileOptionBuilder(profiler.ProfileOptionBuilder.float_operation())
+        options.with_accounted_types([".*Conv.*", ".*MatMul.*", "Einsum"]).with_empty_output()
+        return profiler.profile(graph, options=options.build()).total_float_ops / 2
+
     def can_cache(self) -> bool:
         """Flags that do not begin with a dash are the name of a file, which nothing can be added to."""
         flags = os.environ.get("TF_XLA_FLAGS", "").strip()

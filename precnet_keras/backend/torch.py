@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import torch
 from keras import ops, tree
+from torch.utils.flop_counter import FlopCounterMode
 
 from precnet_keras.backend.base import Backend, update_metrics
 from precnet_keras.backend.hardware import Hardware
@@ -28,6 +29,11 @@ class Torch(Backend):
     def compiled(self, function: Callable[..., Any], jit: bool = True) -> Callable[..., Any]:
         """It keeps nothing for gradients, which a stream would otherwise hold for all its frames."""
         return torch.no_grad()(function)
+
+    def multiply_adds(self, function: Callable[..., Any], *arguments: Any) -> float | None:
+        with FlopCounterMode(display=False) as counter:
+            function(*arguments)
+        return counter.get_total_flops() / 2
 
     def attributes(self, layer: keras.layers.Layer) -> dict[str, Any]:
         return vars(layer) | dict(layer.named_children())

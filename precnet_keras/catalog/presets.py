@@ -72,6 +72,13 @@ PRESETS = {
         (1, 0),
         1_299_072,
     ),
+    "precnet_patches_small": Preset(
+        "The same for minutes on a CPU",
+        "PreCNet",
+        _precnet(64, 64, patch=4, bottleneck=True, LSTM_inner_activation="sigmoid"),
+        (1, 0),
+        428_080,
+    ),
     "precnet_motion": Preset(
         "Our PreCNet that moves the last frame along a predicted flow",
         "PreCNetWarp",
@@ -138,6 +145,21 @@ PRESETS = {
         ("depth_motion", "depth_motion"),
     ),
 }
+_RESERVED = frozenset(PRESETS)  # Users' programs register networks of their own under the baselines' names.
+PRESETS |= {
+    "convlstm": Preset(
+        "ConvLSTM at OpenSTL's size", "StackedConvLSTM", {"widths": (128,) * 4}, (1,), 12_091_440
+    ),
+    "convlstm_small": Preset(
+        "ConvLSTM for CPUs", "StackedConvLSTM", {"widths": (48,) * 3, "size": 3}, (1,), 500_592
+    ),
+    "predrnn": Preset("PredRNN at OpenSTL's size", "PredRNN", {"widths": (128,) * 4}, (1,), 24_564_272),
+    "predrnn_small": Preset("PredRNN for CPUs", "PredRNN", {"widths": (32,) * 3, "size": 3}, (1,), 483_216),
+    "simvp": Preset("SimVP with gSTA at OpenSTL's size", "SimVP", {"widths": (64, 512)}, (1,), 46_787_843),
+    "simvp_small": Preset(
+        "SimVP with gSTA for CPUs", "SimVP", {"widths": (16, 96), "blocks": 3, "expansion": 2}, (1,), 453_923
+    ),
+}
 
 
 def preset_named(name: str) -> Preset:
@@ -145,9 +167,6 @@ def preset_named(name: str) -> Preset:
     if name not in PRESETS:
         raise InputError(f"There is no preset {name!r}. The presets are: {', '.join(PRESETS)}.")
     return PRESETS[name]
-
-
-_OURS = frozenset(PRESETS)
 
 
 def register_preset(
@@ -166,6 +185,6 @@ def register_preset(
         description, level_weights, recipes: See `Preset`.
         **architecture: The network's arguments, and `heads` if the model is to have any of its own.
     """
-    if name in _OURS:
+    if name in _RESERVED:
         raise InputError(f"{name} is one of the package's own presets. Choose another name.")
     PRESETS[name] = Preset(description, network, architecture, tuple(level_weights), None, recipes)

@@ -65,7 +65,9 @@ def seconds(text: str) -> float:
 
 def add_model(parser: argparse.ArgumentParser, default: str | None) -> None:
     """Add `--model`, which is required unless there is a default."""
-    kinds = "a file, a run folder or a pretrained name" + (" (default: %(default)s)" if default else "")
+    kinds = "a file, a run folder, a pretrained name or FILE.py:NAME" + (
+        " (default: %(default)s)" if default else ""
+    )
     parser.add_argument("--model", default=default, required=default is None, help=kinds)
 
 

@@ -1,7 +1,7 @@
 """The forecasters that share a table, under distinct names."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.inference.forecaster import Forecastable, Forecaster, as_forecaster, label
@@ -10,8 +10,8 @@ from precnet_keras.models.predictive import PredictiveModel
 Lineup: TypeAlias = "Forecastable | Sequence[Forecastable] | Mapping[str, Forecastable]"
 
 
-def as_forecasters(lineup: Lineup, taken: Sequence[str], silence: Sequence[str] = ()) -> list[Forecaster]:
-    """One thing to score, a list, or a dict of them by label, under names that are not `taken`."""
+def named(lineup: Lineup, taken: Sequence[str]) -> dict[str, Any]:
+    """One thing to score, a list, or a dict of them by label, by names that are not `taken`."""
     if isinstance(lineup, Mapping):
         pairs = [(str(name), each) for name, each in lineup.items()]
     else:
@@ -19,12 +19,19 @@ def as_forecasters(lineup: Lineup, taken: Sequence[str], silence: Sequence[str] 
         pairs = [(label(each), each) for each in listed]
     if not pairs:
         raise InputError("There is no model to score.")
-    named: dict[str, Forecaster] = {}
+    found: dict[str, Any] = {}
     for name, each in pairs:
-        while name in named or name in taken:
-            name += f" ({len(named) + 1})"
-        named[name] = as_forecaster(each, name, dict.fromkeys(silence, 0))
-    return list(named.values())
+        while name in found or name in taken:
+            name += f" ({len(found) + 1})"
+        found[name] = each
+    return found
+
+
+def as_forecasters(lineup: Lineup, taken: Sequence[str], silence: Sequence[str] = ()) -> list[Forecaster]:
+    """The same as forecasters, with the units in `silence` held at zero in our models."""
+    return [
+        as_forecaster(each, name, dict.fromkeys(silence, 0)) for name, each in named(lineup, taken).items()
+    ]
 
 
 def models_of(forecasters: Sequence[Forecaster]) -> dict[str, PredictiveModel]:

@@ -44,6 +44,10 @@ def _rows(table: Mapping[str, Any], metrics: Any) -> Rows:
     return {f"Paper: {name}": dict(zip(metrics, row, strict=True)) for name, row in table.items()}
 
 
+NEXT_FRAME_ROWS = _rows(_NEXT_FRAME, _TOLERANCES)
+DEPTH_ROWS = _rows(_DEPTH, [metric.name for metric in DEPTH_METRICS])
+
+
 def _by_horizon(values: list[float]) -> list[float | None]:
     return list(map(dict(zip((1, 3, 6, 9, 12, 15), values, strict=False)).get, range(1, 16)))
 
@@ -61,7 +65,7 @@ def frame_rows(frames: FrameSet, protocol: Protocol) -> tuple[Rows, list[str]]:
         reason = "it scored other clips"
     else:
         table = {name: map(_by_horizon, row) for name, row in _MULTI_FRAME.items()}
-        rows = _rows(table if protocol.by_horizon else _NEXT_FRAME, _TOLERANCES)
+        rows = _rows(table, _TOLERANCES) if protocol.by_horizon else NEXT_FRAME_ROWS
         return rows, ['Figures marked "Paper" are from the PreCNet paper, not measured here.']
     return {}, [f"The paper's figures are left out, because {reason}."]
 
@@ -83,7 +87,7 @@ def depth_rows(notes: Mapping[str, Any]) -> tuple[Rows, list[str]]:
         return {}, []
     if not notes["complete"]:
         return {}, [f"The paper's figures are left out, because this set has {notes['coverage']}."]
-    return _rows(_DEPTH, [metric.name for metric in DEPTH_METRICS]), [
+    return DEPTH_ROWS, [
         'Figures marked "Paper" are from the PreludeNet paper, not measured here. It names no crop, cap or '
         "ground truth; the tables that it quotes usually take garg, 80 m and lidar-forward."
     ]

@@ -152,7 +152,8 @@ def choose_recipe(request: Request, hardware: Hardware) -> Recipe:
         recipe = RECIPES[asked]
     else:
         raise InputError(f"There is no recipe {asked!r}. The recipes are: {', '.join(RECIPES)}.")
-    if (spec := request.spec(recipe)).seen and not isinstance(asked, Recipe) and not recipe.generator:
+    spec = request.spec(recipe)
+    if spec.seen and not (asked and recipe.extrap_start_time):
         timing: dict[str, Any] = {"clip_length": spec.seen + spec.ahead, "extrap_start_time": spec.seen}
         recipe = dataclasses.replace(recipe, **timing, crop=None if spec.size else recipe.crop)
     if "rate" in changes:

@@ -20,7 +20,7 @@ from tests.support.streams import piped_in, serving, transport_stream
 @pytest.mark.slow
 @pytest.mark.real_data
 def test_spliced_events_are_found_in_clips_that_were_not_tuned_on(shared, monkeypatch):
-    """Over the three seeds in docs/surprise.md: nine events in ten, at one false alarm a minute or fewer."""
+    """Over the three seeds in docs/results.md: nine events in ten, at one false alarm a minute or fewer."""
     monkeypatch.delenv("XLA_FLAGS")  # so that the new process compiles the model as users do
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         results = pool.submit(splices.measure, shared, splices.REPORTED, (200, 201, 202)).result()

@@ -18,6 +18,7 @@ TINY = {
     "patches": ("precnet_patches", {"widths": (6, 8)}),
     "prednet": ("prednet_tiny", {}),
     "preludenet": ("preludenet_tiny", {"depth_delayed": True, "frames_at_once": 2}),
+    "predrnn": ("predrnn_small", {"widths": (6, 6)}),
     "motion": ("precnet_motion", {}),
 }
 

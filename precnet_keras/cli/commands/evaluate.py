@@ -41,7 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="of mse, psnr, ssim (the default), rmse, mae, ms_ssim, lpips and lpips_vgg; or FILE.py:NAME",
+        help="of mse, psnr, ssim (the default), rmse, mae, ms_ssim, ssim_openstl, lpips and lpips_vgg; or "
+        "FILE.py:NAME",
     )
     add(
         "--thresholds",

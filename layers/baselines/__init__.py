@@ -1,0 +1,1 @@
+"""Other authors' networks, to compare ours with."""

@@ -1,0 +1,1 @@
+"""The field's standard benchmarks: their records, running them, and a paper's table of the result."""
