@@ -22,5 +22,5 @@ def test_a_preset_is_listed_with_its_parameters(name):
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_is_listed_with_its_preset_and_length(name):
-    recipe, (_, preset, _, length, _) = RECIPES[name], row("training.md", name)
+    recipe, (_, preset, _, length, _) = RECIPES[name], row("recipes.md", name)
     assert (preset, length) == (f"`{recipe.preset}`", f"{recipe.epochs:,} x {recipe.steps_per_epoch}")
