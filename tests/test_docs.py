@@ -23,7 +23,7 @@ from precnet_keras.catalog import pretrained
 from precnet_keras.cli import main as cli
 from precnet_keras.data_utils import sinav
 from tests.support.footage import write_images, write_video
-from tests.support.manual import PAGES, ROOT, anchors, blocks, links
+from tests.support.manual import PAGES, ROOT, anchors, blocks, guides, links
 from tests.support.marks import thorough_for
 from tests.support.models import uncompiled
 
@@ -48,6 +48,11 @@ def test_the_readme_lists_every_page_and_every_picture_is_shown():
     assert {page.resolve() for page in PAGES[1:]} <= {target for target, _ in links(PAGES[0])}
     shown = {target for page in PAGES for target, _ in links(page)}
     assert {picture.resolve() for picture in (ROOT / "docs/images").iterdir()} <= shown
+
+
+@each_of(guides())
+def test_every_guide_has_a_picture(page):
+    assert any(target.parent.name == "images" for target, _ in links(page))
 
 
 @each_of([page for page in PAGES if blocks(page)])

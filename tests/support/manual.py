@@ -48,6 +48,12 @@ def links(page):
     return [((page.parent / path).resolve() if path else page.resolve(), anchor) for path, _, anchor in parts]
 
 
+def guides():
+    """The pages in the README's table of guides."""
+    table = PAGES[0].read_text("utf-8").split("| Read this guide |")[1].split("\n\n")[0]
+    return [ROOT / path for path in re.findall(r"\]\(([^)]+)\)", table)]
+
+
 def anchors(page):
     """The anchors that GitHub gives to a page's headings."""
     headings = re.findall(r"^#+ (.+)", _prose(page), re.M)
