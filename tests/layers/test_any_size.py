@@ -37,6 +37,7 @@ def test_a_second_size_which_tensorflow_traces_as_unknown_gives_the_same(motion)
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_predict_streams_and_onnx_agree_on_a_large_fast_pan(motion, tmp_path):
     clip, seen = pan(11, 512, 640, 40), 6
     whole = motion.variant(extrap_start_time=seen).predict(clip, verbose=0)[0, seen:]

@@ -37,7 +37,7 @@ def test_enlarging_is_bilinear():
     x = np.random.default_rng(0).random((1, 4, 6, 2), "f")
     for factor, got in [
         (2, maps.enlarge(x)),
-        (3, full_size.enlarged(ops.array(x), 3, np.empty((1, 12, 18)))),
+        (3, full_size.enlarged(ops.array(x), 3, ops.zeros((1, 12, 18, 1)))),
     ]:
         want = ndimage.zoom(x, (1, factor, factor, 1), order=1, mode="nearest", grid_mode=True)
         np.testing.assert_allclose(got, want, atol=1e-6)

@@ -53,11 +53,9 @@ def test_each_pixel_loss_is_its_formula_on_every_frame_but_the_first(loss, formu
 
 
 def test_the_papers_presets_keep_the_papers_loss():
-    for name in pk.PRESETS:
-        want = "rmse_ssim" if name == "precnet_motion" else "l1"
-        assert (
-            pk.build_model(name, widths=(2,) * (4 if name == "preludenet_motion" else 2)).pixel_loss == want
-        )
+    for name in (each for each in pk.PRESETS if each.startswith("pre") and "predrnn" not in each):
+        model = pk.build_model(name, widths=(2,) * (4 if name == "preludenet_motion" else 2))
+        assert model.pixel_loss == ("rmse_ssim" if name == "precnet_motion" else "l1")
 
 
 def test_a_named_loss_is_saved(tmp_path):

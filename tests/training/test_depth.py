@@ -84,7 +84,9 @@ def test_fine_tuning_can_change_the_variant_but_not_the_weights_shape(precnet, d
     command = "train", depth_data, "--init", run.folder, "--out", out, "--steps", 1, "--clip-length", 3
     assert_refused(precnet(*command, "--frames-at-once", 2), out, "--frames-at-once 1")
     assert_refused(
-        precnet("train", depth_data, "--out", out, "--preset", "prednet_tiny", "--static"), out, "PreludeNet"
+        precnet("train", depth_data, "--out", out, "--preset", "prednet_tiny", "--static"),
+        out,
+        "--static is not",
     )
     assert "recipe depth_cpu" in precnet(*command, "--static", "--depth-error", "log", "--exposure", 1).out
     model = pk.load_model(out)

@@ -21,7 +21,7 @@ from tests.support.weather import START, dataset, rain
 @pytest.fixture
 def compiled(model, monkeypatch):
     """Commands get the shared model in place of a new copy, which would be compiled again."""
-    monkeypatch.setattr("precnet_keras.inference.video.load_model", {str(RGB): model}.get)
+    monkeypatch.setattr("precnet_keras.inference.forecaster.load_model", {str(RGB): model}.get)
 
 
 def test_numbers_line_up_with_the_frames_in_the_sources_units(model, tmp_path):
