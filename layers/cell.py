@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import keras
+import numpy as np
 from keras import ops
 
 from precnet_keras.backend.current import BACKEND
@@ -43,6 +44,10 @@ class Units(dict[str, Tensor]):
         clamp = _clamps.get({}).get(name)
         if clamp is not None:
             clamp = ops.convert_to_tensor(clamp, "float32")
+            for axis in (-3, -2)[max(0, 3 - clamp.ndim) :]:
+                if 1 < clamp.shape[axis] < value.shape[axis]:  # The unit is padded, and the clamp is not.
+                    places = np.minimum(np.arange(value.shape[axis]), clamp.shape[axis] - 1)
+                    clamp = ops.take(clamp, places, axis=clamp.ndim + axis)
             value = ops.where(ops.isnan(clamp), value, clamp)
         self[name] = value
         return value
@@ -70,6 +75,7 @@ class Cell(keras.layers.Layer):
         error_units: The error unit of each level after the frame has been seen, if it has such units.
         results: The units that users want beside the prediction and the heads', which an export puts out.
         self_taught: How it learns a head's unit from data that has no targets, by that unit.
+        settles: Whether its two phases can run several times on one frame. One that measures motion cannot.
         side_units: The units that `side_loss` reads.
         default_loss: The name of the pixel loss that it is trained by, unless another is chosen.
         reach: Set it only if the first top-down phase gives the same values at every pixel that is further
@@ -82,6 +88,7 @@ class Cell(keras.layers.Layer):
     error_units: tuple[str, ...] = ()
     results: tuple[str, ...] = ()
     self_taught: ClassVar[Mapping[str, str]] = {}
+    settles: bool = True
     side_units: tuple[str, ...] = ()
     default_loss: str = "l1"
     reach: int | None = None
@@ -136,8 +143,11 @@ class Cell(keras.layers.Layer):
             measured: Booleans of the frame's shape.
             extrapolate: Whether the frame is to be ignored, as a tensor or a plain `bool`.
         """
-        frame = ops.where(measured, frame, self.expected(state))
-        return self.correct(state, ops.where(extrapolate, self.stand_in(state), frame))
+        return self.correct(state, self.shown(state, frame, measured, extrapolate))
+
+    def shown(self, state: State, frame: Tensor, measured: Tensor, extrapolate: Tensor) -> Tensor:
+        """The frame that `observe` corrects by."""
+        return ops.where(extrapolate, self.stand_in(state), ops.where(measured, frame, self.expected(state)))
 
     def expected(self, state: State) -> Tensor:
         """The prediction of the coming frame. By default it is the stand-in."""

@@ -34,6 +34,7 @@ class WindowCell(Cell):
     """
 
     default_loss = "l2"
+    settles = False
     seen: int
     ahead: int
     size: tuple[int, int] | None = None

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import keras
@@ -11,12 +12,15 @@ import numpy as np
 from keras import ops
 
 from precnet_keras.backend import compile_cache
+from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.types import FrameFormat
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.cell import Cell, layers_in
 from precnet_keras.layers.frames import guard, to_unit_range
 from precnet_keras.layers.resampling import cells_across
-from precnet_keras.layers.rollout import Carry, Readout, Rollout
+from precnet_keras.layers.rollout import Carry, Clamps, Readout, Rollout
+
+_MOST_ITERATIONS = 1000
 
 
 class InputSpec(NamedTuple):
@@ -90,6 +94,8 @@ class Network(keras.layers.Layer):
         cell: Another layer's cell, to share its weights.
         frozen: The places in `weights` of those that are not trained, which is how a file keeps them so.
         trained_side: The short side of the frames that it was trained on, for a network that takes any size.
+        iterations: Run the two phases this many times on each frame before time moves on. Units are those of
+            the last iteration, but `error` is that of the first, before the network has taken the frame in.
 
     Attributes:
         needs: What the architecture asks of its frames.
@@ -125,6 +131,7 @@ class Network(keras.layers.Layer):
         trainable: bool = True,
         frozen: Sequence[int] = (),
         trained_side: int | None = None,
+        iterations: int = 1,
         **kwargs: Any,
     ) -> None:
         compile_cache.start()
@@ -135,6 +142,7 @@ class Network(keras.layers.Layer):
             raise ValueError(f"`extrap_start_time` counts steps from 0. Received: {extrap_start_time}")
         self.cell = cell or cell_class(**architecture, name="cell", dtype=self.dtype_policy)
         self.cell.build()
+        self.iterations = self.checked_iterations(iterations)
         if not trainable:  # Keras passes it on to inner layers only when it changes, after they are made.
             self.trainable = False
         self._freeze(frozen)
@@ -194,6 +202,7 @@ class Network(keras.layers.Layer):
             "trainable": self.trainable,
             **({"frozen": frozen} if frozen and self.trainable else {}),
             **({"trained_side": self.trained_side} if self.trained_side else {}),
+            **({"iterations": self.iterations} if self.iterations > 1 else {}),
             "dtype": keras.dtype_policies.serialize(self.dtype_policy),
             **self.architecture,
             "output_mode": self.output_mode,
@@ -212,9 +221,20 @@ class Network(keras.layers.Layer):
         """
         return {**arguments, "channels": channels, **({"widths": widths} if widths else {})}
 
-    def rollout(self, readouts: Mapping[str, Readout], clamps: Mapping[str, Tensor] | None = None) -> Rollout:
+    def rollout(self, readouts: Mapping[str, Readout], clamps: Clamps | None = None) -> Rollout:
         """What runs the cell through time, and keeps these units."""
-        return self.driver(self.cell, readouts, clamps, self.trained_side)
+        return self.driver(self.cell, readouts, clamps, self.trained_side, self.iterations)
+
+    def checked_iterations(self, iterations: int) -> int:
+        """The number, if the cell can run so many."""
+        if not (isinstance(iterations, Integral) and 1 <= iterations <= _MOST_ITERATIONS):
+            raise InputError(f"Iterations must be from 1 to {_MOST_ITERATIONS:,}, but got {iterations!r}.")
+        if iterations > 1 and not self.cell.settles:
+            raise InputError(
+                f"{type(self).__name__} would take a repeated frame for a stop, so it cannot settle. "
+                "PreCNet and PredNet can."
+            )
+        return int(iterations)
 
     @property
     def spec(self) -> InputSpec:
@@ -257,7 +277,7 @@ class Network(keras.layers.Layer):
 
     def _readouts(self, mode: str) -> dict[str, Readout]:
         units = self.cell.units()
-        means = {f"mean {name}": Readout(name, _mean) for name in self.cell.error_units}
+        means = {f"mean {name}": Readout(name, _mean, "first") for name in self.cell.error_units}
         prediction = {"Ahat0": Readout("Ahat0")}
         modes = {"prediction": prediction} | ({"error": means, "all": prediction | means} if means else {})
         modes |= {name: {name: Readout(name)} for name in units}
@@ -281,7 +301,7 @@ class Network(keras.layers.Layer):
             return (*leading, self.cell.levels)
         if mode == "all":
             return (*leading, height and width and height * width * channels + self.cell.levels)
-        [(name, _)] = self._readouts(mode).values()
+        [(name, *_)] = self._readouts(mode).values()
         unit = self.cell.units()[name]
         stride = self.rollout({}).stride(unit, height or 1, width or 1)
         return (*leading, *(side and cells_across(side, stride) for side in (height, width)), unit.channels)

@@ -45,6 +45,7 @@ class PreludeNetCell(PredNetCell):
         A, threes = [channels * frames_at_once * patch**2, *features], [3] * len(stack_sizes)
         super().__init__(A, A, threes[1:], threes, threes, stale_feedback=stale_feedback, **kwargs)
         self.channels, self.depth_delayed, self.frames_at_once = channels, depth_delayed, frames_at_once
+        self.settles = frames_at_once == 1
         self.patch, (self.nearest, self.farthest) = patch, depth_range
         self.D_sizes = D = sizes("depth_stack_sizes", depth_stack_sizes, self.levels - 1)
         above, policy = [*D[1:], A[-1]], self.dtype_policy

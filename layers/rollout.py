@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import keras
 from keras import ops, tree
@@ -22,10 +22,24 @@ from precnet_keras.layers.resampling import cells_across, crop, opaque_zeros, pa
 
 
 class Readout(NamedTuple):
-    """A unit to keep, and a function that shrinks its (batch, height, width, channels) map first."""
+    """A unit to keep.
+
+    Attributes:
+        reduce: Shrinks its (batch, height, width, channels) map first.
+        iteration: Which of a step's iterations it is taken from: the `last`, the `first`, or `every` one,
+            along an axis after the batch's.
+    """
 
     unit: str
     reduce: Callable[[Tensor], Tensor] | None = None
+    iteration: Literal["last", "first", "every"] = "last"
+
+
+class Clamps(NamedTuple):
+    """Values to hold units at: on the frame at hand, and in the top-down phase that predicts the next."""
+
+    now: Mapping[str, Tensor]
+    next: Mapping[str, Tensor]
 
 
 class Kernels(NamedTuple):
@@ -61,22 +75,24 @@ class Rollout:
         cell: The architecture.
         readouts: What to keep at each step, by the name that it is to have.
         clamps: Units to hold at fixed values.
-        trained_side: As for `Network`.
+        trained_side, iterations: As for `Network`.
     """
 
     def __init__(
         self,
         cell: Cell,
         readouts: Mapping[str, Readout],
-        clamps: Mapping[str, Tensor] | None = None,
+        clamps: Clamps | None = None,
         trained_side: int | None = None,
+        iterations: int = 1,
     ) -> None:
-        self.cell, self.readouts, self.clamps, self.trained_side = cell, readouts, clamps or {}, trained_side
+        self.cell, self.readouts, self.clamps = cell, readouts, clamps or Clamps({}, {})
+        self.trained_side, self.iterations = trained_side, iterations
         self.units = cell.units()
         self.multiple, self.convolutions = cell.coarsest, cell.convolutions()
         prepared = {id(weight) for each in self.convolutions for weight in each.weights}
         self.others = [weight for weight in cell.weights if id(weight) not in prepared]
-        for name in (*(readout.unit for readout in readouts.values()), *self.clamps):
+        for name in (*(readout.unit for readout in readouts.values()), *self.clamps.now):
             if name not in self.units:
                 raise InputError(f"There is no unit {name!r}. The units are: {', '.join(self.units)}.")
 
@@ -85,9 +101,13 @@ class Rollout:
         others = [ops.convert_to_tensor(weight) for weight in self.others]
         return Kernels([convolution.prepare() for convolution in self.convolutions], others)
 
+    def factor(self, height: Tensor, width: Tensor) -> Tensor:
+        """How many pixels of such a frame, each way, make one of the cell's."""
+        return 1
+
     def stride(self, unit: Unit, height: Tensor, width: Tensor) -> Tensor:
         """How many pixels of such a frame one pixel of a unit spans."""
-        return 2**unit.level
+        return 2**unit.level * self.factor(height, width) if unit.level else 1
 
     def floats(self, height: int, width: int) -> float:
         """The size of all the units of one step on such a frame."""
@@ -106,14 +126,14 @@ class Rollout:
         padded = [cells_across(side, self.multiple) * self.multiple for side in (height, width)]
         small = padded
         known = all(isinstance(side, int) for side in padded)
-        if self.cell.reach is not None and known and not self.clamps and BACKEND.on_cpu_path():
+        if self.cell.reach is not None and known and not self.clamps.now and BACKEND.on_cpu_path():
             enough = (2 * cells_across(self.cell.reach, self.multiple) + 1) * self.multiple
             small = [min(side, enough) for side in padded]
             kernels = kernels._replace(
                 convolutions=[for_small_maps(each, training) for each in kernels.convolutions]
             )
         zero = opaque_zeros(ops.cast(ops.sum(tree.flatten(kernels)[0]), "float32"))
-        with self._bound(kernels):
+        with self._bound(kernels, self.clamps.next):
             state, units = self.cell.first_predict(
                 tree.map_structure(lambda x: x + zero, self.cell.initial_state(1, *small))
             )
@@ -123,9 +143,9 @@ class Rollout:
                 x = widen(x, *(x.shape[axis + 1] * padded[axis] // small[axis] for axis in (0, 1)))
             return ops.broadcast_to(x, (batch, *ops.shape(x)[1:]))
 
-        wanted = {name for name, _ in self.readouts.values() if not self.units[name].sees_frame}
+        wanted = {name for name, *_ in self.readouts.values() if not self.units[name].sees_frame}
         units = Units({name: grow(value) for name, value in units.items() if name in wanted})
-        return tree.map_structure(grow, state), self._read(units, height, width)
+        return tree.map_structure(grow, state), self._chosen({}, self._read(units, height, width))
 
     def step(
         self, kernels: Kernels, state: State, frame: Tensor, extrapolate: Tensor | bool = False
@@ -135,20 +155,58 @@ class Rollout:
         Returns the units of step t that see the frame, and the other units of step t + 1.
         """
         _, height, width, _ = ops.shape(frame)
+        earlier: Outputs = {}
+        if self.iterations > 1:
+            state, frame, earlier = self._settle(kernels, state, frame, extrapolate)
+            extrapolate = False
         state, bottom_up = self.observe(kernels, state, frame, extrapolate)
-        with self._bound(kernels):
+        with self._bound(kernels, self.clamps.next):
             state, top_down = self.cell.predict(state)
-        return state, self._read(Units(bottom_up | top_down), height, width)
+        return state, self._chosen(earlier, self._read(Units(bottom_up | top_down), height, width))
 
     def observe(
         self, kernels: Kernels, state: State, frame: Tensor, extrapolate: Tensor | bool = False
     ) -> tuple[State, Units]:
         """The first half of `step`, with all its units as the cell made them."""
+        with self._bound(kernels, self.clamps.now):
+            return self.cell.observe(state, *self._given(frame, extrapolate))
+
+    def _given(self, frame: Tensor, extrapolate: Tensor | bool) -> tuple[Tensor, Tensor, Tensor | bool]:
+        """The arguments of `Cell.observe`."""
         frame = pad_to_multiple(frame, self.multiple)
         measured = is_measured(frame)
         ignored = extrapolate if isinstance(extrapolate, bool) else ops.cast(extrapolate, "bool")
-        with self._bound(kernels):
-            return self.cell.observe(state, ops.where(measured, frame, 0.0), measured, ignored)
+        return ops.where(measured, frame, 0.0), measured, ignored
+
+    def _settle(
+        self, kernels: Kernels, state: State, frame: Tensor, extrapolate: Tensor | bool
+    ) -> tuple[State, Tensor, Outputs]:
+        """Every iteration but the last: the state, the frame that they were all shown, and their readouts."""
+        batch, height, width, _ = ops.shape(frame)
+        shown = self.cell.shown(state, *self._given(frame, extrapolate))
+        wanted = (key for key, readout in self.readouts.items() if readout.iteration != "last")
+        like = {key: self._blank(key, batch, height, width) for key in wanted}
+
+        def once(state: State, _: Tensor) -> tuple[State, Outputs]:
+            with self._bound(kernels, self.clamps.now):
+                state, bottom_up = self.cell.correct(state, shown)
+                state, top_down = self.cell.predict(state)
+            outputs = self._read(Units(bottom_up | top_down), height, width)
+            return state, {key: outputs[key] for key in like}
+
+        state, earlier = BACKEND.scan(fast_conv(fast())(once), state, self.iterations - 1, like)
+        return state, shown, earlier
+
+    def _chosen(self, earlier: Outputs, last: Outputs) -> Outputs:
+        """Each readout from the iterations that it asks for."""
+        chosen = {}
+        for key, value in last.items():
+            if self.readouts[key].iteration == "every":
+                every = ops.concatenate([earlier[key], value[None]]) if key in earlier else value[None]
+                chosen[key] = ops.swapaxes(every, 0, 1)
+            else:
+                chosen[key] = earlier[key][0] if key in earlier else value
+        return chosen
 
     def run(
         self,
@@ -196,15 +254,15 @@ class Rollout:
         return {key: ops.swapaxes(value, 0, 1) for key, value in kept.items()}
 
     @contextmanager
-    def _bound(self, kernels: Kernels) -> Iterator[None]:
+    def _bound(self, kernels: Kernels, clamps: Mapping[str, Tensor]) -> Iterator[None]:
         values = list(zip(self.others, kernels.others, strict=True))
         others = keras.StatelessScope(values) if values else nullcontext()
-        with using(self.convolutions, kernels.convolutions), others, clamping(self.clamps):
+        with using(self.convolutions, kernels.convolutions), others, clamping(clamps):
             yield
 
     def _read(self, units: Units, height: Tensor, width: Tensor) -> Outputs:
         outputs = {}
-        for key, (name, reduce) in self.readouts.items():
+        for key, (name, reduce, _) in self.readouts.items():
             if name in units:
                 value = crop(units[name], height, width, self.stride(self.units[name], height, width))
                 outputs[key] = reduce(value) if reduce else value

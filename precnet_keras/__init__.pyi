@@ -13,6 +13,7 @@ from .depth import DepthStream as DepthStream
 from .depth import estimate_depth as estimate_depth
 from .evaluation import evaluate as evaluate
 from .exporting.step import export as export
+from .inference.clamps import Lesion as Lesion
 from .inference.probing import list_units as list_units
 from .inference.probing import probe as probe
 from .inference.stream import Stream as Stream

@@ -70,6 +70,7 @@ class PreCNetMotionCell(Cell):
     """One step of `PreCNetMotion`. No weight depends on the number of channels in a frame."""
 
     default_loss = "rmse_ssim"
+    settles = False
 
     def __init__(
         self,

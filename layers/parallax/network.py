@@ -94,6 +94,7 @@ class PreludeNetMotionCell(Cell):
 
     error_units = ("E0", "Ephoto")
     results = ("motion", "scale")
+    settles = False
     self_taught: ClassVar = {"depth": "from how well it explains neighbouring frames"}
 
     def __init__(

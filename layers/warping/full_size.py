@@ -6,7 +6,7 @@ from keras import ops
 
 from precnet_keras.backend.base import Outputs
 from precnet_keras.layers.activations import Tensor
-from precnet_keras.layers.cell import State, Unit, Units
+from precnet_keras.layers.cell import State, Units
 from precnet_keras.layers.frames import is_measured
 from precnet_keras.layers.motion.optical_flow import curvature, sides, warp
 from precnet_keras.layers.resampling import cells_across, pad_to_multiple, smooth
@@ -33,18 +33,12 @@ class FullSizeRollout(Rollout):
     """
 
     def factor(self, height: Tensor, width: Tensor) -> Tensor:
-        """How many pixels of such a frame, each way, make one of the cell's.
-
-        It is a tensor once TensorFlow has seen two sizes, and traces one program for all.
-        """
+        """It is a tensor once TensorFlow has seen two sizes, and traces one program for all."""
         if self.trained_side is None:
             return 1
         if isinstance(height, int) and isinstance(width, int):
             return max(1, min(height, width) // self.trained_side)
         return ops.maximum(ops.minimum(height, width) // self.trained_side, 1)
-
-    def stride(self, unit: Unit, height: Tensor, width: Tensor) -> Tensor:
-        return 2**unit.level * self.factor(height, width) if unit.level else 1
 
     def start(
         self, kernels: Kernels, batch: Tensor, height: Tensor, width: Tensor, training: bool = False
@@ -55,7 +49,7 @@ class FullSizeRollout(Rollout):
         small, units = self._small().start(kernels, batch, rows, columns, training)
         black = ops.zeros((batch, height, width, self.cell.channels), "float32")
         wanted = {name: self._enlarged(name, x, factor, black) for name, x in units.items()}
-        return FullSizeState(small, black, black), self._read(Units(wanted), height, width)
+        return FullSizeState(small, black, black), self._chosen({}, self._read(Units(wanted), height, width))
 
     def step(
         self, kernels: Kernels, state: State, frame: Tensor, extrapolate: Tensor | bool = False
@@ -83,7 +77,9 @@ class FullSizeRollout(Rollout):
 
         large = Units(Abu0=frame, Ebu0=self.cell.error(state.prediction, frame))
         large |= {name: full_size(name) for name in units if name not in large}
-        return FullSizeState(small, picture, large["Ahat0"]), self._read(large, height, width)
+        return FullSizeState(small, picture, large["Ahat0"]), self._chosen(
+            {}, self._read(large, height, width)
+        )
 
     def _small(self) -> Rollout:
         names = {"Ahat0", "flowhat", *(readout.unit for readout in self.readouts.values())}

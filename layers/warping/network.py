@@ -48,6 +48,7 @@ class PreCNetWarpCell(Cell):
 
     default_loss = "rmse_ssim"
     results = ("uncertainty",)
+    settles = False
     side_units = ("continuity", "Ejitter")
 
     def __init__(self, channels: int, widths: Sequence[int], keep_peaks: bool = False, **kwargs: Any) -> None:

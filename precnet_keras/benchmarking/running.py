@@ -223,8 +223,9 @@ def _multiply_adds(forecaster: Forecaster, frame: tuple[int, int, int], horizon:
             clip = ops.zeros((1, SEEN + (horizon or 1), *frame))
             return BACKEND.multiply_adds(lambda x: model.network(x, extrap_start_time=SEEN), clip)
         rollout = model.network.rollout({name: Readout(name) for name in ("Ahat0", *model.heads)})
+        rollout.iterations = 1  # The backends cannot count a loop.
         kernels = rollout.kernels()
         once = BACKEND.multiply_adds(
             rollout.step, kernels, rollout.start(kernels, 1, *frame[:2])[0], seen[:, 0]
         )
-        return once and once * (SEEN + horizon - 1 if horizon else 1)
+        return once and once * model.network.iterations * (SEEN + horizon - 1 if horizon else 1)

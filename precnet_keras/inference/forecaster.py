@@ -19,8 +19,9 @@ from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.missing import ever_measured, gaps_filled
 from precnet_keras.data_utils.normalization import Span
 from precnet_keras.data_utils.types import FrameFormat
+from precnet_keras.inference.clamps import Clamp
 from precnet_keras.inference.headroom import for_data
-from precnet_keras.inference.unit_stream import Clamp, NetworkStream, UnitStream, WindowStream, require_room
+from precnet_keras.inference.unit_stream import NetworkStream, UnitStream, WindowStream, require_room
 from precnet_keras.layers.cell import Unit
 from precnet_keras.layers.feed_forward import FeedForward
 from precnet_keras.layers.frames import MEASUREMENTS, as_floats, in_channels

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
+from precnet_keras.inference.clamps import Clamp
 from precnet_keras.inference.forecaster import Forecastable, as_forecaster
-from precnet_keras.inference.unit_stream import Clamp
 from precnet_keras.layers.frames import as_frames, checked_frames, in_channels
 
 

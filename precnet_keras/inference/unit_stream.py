@@ -15,15 +15,16 @@ from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.io.progress import waiting
+from precnet_keras.inference.clamps import Clamp, Schedule
 from precnet_keras.layers.activations import fixed
 from precnet_keras.layers.cell import Cell, Unit
 from precnet_keras.layers.fast_conv.mode import fast_conv
 from precnet_keras.layers.frames import MEASUREMENTS, Range, as_floats, checked_frames
 from precnet_keras.layers.network import Network
-from precnet_keras.layers.rollout import Readout, Rollout
+from precnet_keras.layers.resampling import cells_across
+from precnet_keras.layers.rollout import Clamps, Readout, Rollout
 from precnet_keras.models.predictive import PredictiveModel
 
-Clamp = Mapping[str, ArrayLike] | None
 Units = dict[str, np.ndarray]
 
 _COPIES_OF_UNITS = 4  # A step's peak memory, in multiples of all its units.
@@ -68,6 +69,7 @@ class UnitStream:
         """Forget the frames so far. The next may be of another size."""
         self._state: Any = None
         self._latest: Any = None
+        self._share, self._of = slice(None), 0  # which clips these are, of how many in all
 
     @property
     def started(self) -> bool:
@@ -97,8 +99,11 @@ class UnitStream:
             for _ in range(self.repeats or 1):
                 before = self._latest
                 self._state, self._latest = self._advance(self._state, pixels)
-        # A step makes the top-down units of the next frame, so this frame's were made by the step before.
-        return {n: (self._latest if u.sees_frame else before)[n] for n, u in self.units.items()}
+        return {name: self._entry(name, before.get(name)) for name in self.units}
+
+    def _entry(self, name: str, before: Any) -> Any:
+        """A step makes the top-down units of the next frame, so this frame's were made by the step before."""
+        return self._latest[name] if self.units[name].sees_frame else before
 
     def skim(self, clips: np.ndarray) -> None:
         """Take in (batch, time, height, width, channels), for the sake of what follows."""
@@ -119,7 +124,8 @@ class UnitStream:
         size = self._batch_size or count
         for start in range(0, count, size):
             self.reset()
-            yield slice(start, start + size)
+            self._share, self._of = slice(start, start + size), count
+            yield self._share
 
     def record(self, clips: ArrayLike) -> Units:
         """The units of whole clips, each as (batch, time, ...)."""
@@ -173,6 +179,8 @@ class NetworkStream(UnitStream):
         steps: How many frames it will be shown and forecast in all, if that is known. For a few, it does not
             wait for the compiler.
         shrink: False keeps a network for any size from bringing large frames to its own scale.
+        iterations: In place of the network's own.
+        every_iteration: Give each unit an axis for them, after the batch's.
     """
 
     def __init__(
@@ -184,47 +192,77 @@ class NetworkStream(UnitStream):
         repeats: int = 0,
         steps: int | None = None,
         shrink: bool = True,
+        iterations: int | None = None,
+        every_iteration: bool = False,
     ) -> None:
         network = self._network = model.network
-        self._plan = policy.plan(network, "stream", steps=steps and steps * (repeats or 1))
-        readouts = tuple(Readout(name, reduce) for name in units)
-        clamps = {name: ops.convert_to_tensor(value, "float32") for name, value in (clamp or {}).items()}
-        side = network.trained_side if shrink else None
-        rollout = network.rollout({each.unit: each for each in readouts}, clamps)  # refuses unknown units
-        with fast_conv(self._plan.fast_conv):
-            kernels = tree.map_structure(ops.copy, fixed(rollout.kernels()))  # PyTorch trains in place.
-        compiler = functools.lru_cache(8)(functools.partial(_compile, weakref.ref(network.cell)))
-        programs = _compilers.setdefault(network.cell, compiler)(network.driver, side, readouts, self._plan)
-        self._start, self._step, self._observe = (
-            functools.partial(each, clamps, kernels) for each in programs
+        iterations = network.iterations if iterations is None else network.checked_iterations(iterations)
+        self._plan = policy.plan(network, "stream", steps=steps and steps * (repeats or 1) * iterations)
+        self._schedule, self._every_iteration = Schedule(clamp), every_iteration
+        readouts = tuple(Readout(name, reduce, "every" if every_iteration else "last") for name in units)
+        settings = network.trained_side if shrink else None, iterations
+        # This also refuses unknown units.
+        self._rollout = rollout = network.driver(
+            network.cell, {x.unit: x for x in readouts}, self._held(0), *settings
         )
+        with fast_conv(self._plan.fast_conv):
+            self._kernels = tree.map_structure(ops.copy, fixed(rollout.kernels()))  # PyTorch trains in place.
+        compiler = functools.lru_cache(8)(functools.partial(_compile, weakref.ref(network.cell)))
+        programs = _compilers.setdefault(network.cell, compiler)(
+            network.driver, settings, readouts, self._plan
+        )
+        self._start, self._step, self._observe = programs
         wanted = {name: rollout.units[name] for name in units}
         super().__init__(wanted, network.cell.channels, model.accepted_range, self._plan.micro_batch, repeats)
 
+    def _held(self, t: int, clips: slice = slice(None)) -> Clamps:
+        """The clamps of the step that takes in frame `t`."""
+        now, coming = (
+            tree.map_structure(ops.convert_to_tensor, self._schedule.at(x, clips)) for x in (t, t + 1)
+        )
+        return Clamps(now, coming)
+
     def _begin(self, pixels: np.ndarray) -> tuple[Any, Any]:
+        batch, height, width, _ = pixels.shape
         if not self.started:  # With `repeats`, every frame begins afresh.
-            require_room(self._network, *pixels.shape[:3])
-        self._blank = ops.zeros(pixels.shape, "float32")
-        return self._start(self._blank)
+            require_room(self._network, batch, height, width)
+        for name in self._rollout.clamps.now:
+            unit = self._rollout.units[name]
+            stride = 2**unit.level * self._rollout.factor(height, width)  # It acts inside the cell.
+            self._schedule.check(
+                name, (self._of or batch, *(cells_across(x, stride) for x in (height, width)), unit.channels)
+            )
+        self._blank, self._clamps = ops.zeros(pixels.shape, "float32"), self._held(0, self._share)
+        state, units = self._start(self._clamps._replace(next=self._clamps.now), self._kernels, self._blank)
+        return (state, 0), units
 
     def _advance(self, state: Any, pixels: np.ndarray | None) -> tuple[Any, Any]:
-        frame = self._blank if pixels is None else ops.convert_to_tensor(pixels)
+        (state, t), frame = state, self._blank if pixels is None else ops.convert_to_tensor(pixels)
+        clamps = self._held(t, self._share) if self._schedule.varies else self._clamps
         # As an array, the switch is an input of one compiled step. As a `bool`, it lets a cell skip work.
-        return self._step(state, frame, pixels is None if self._plan.eager else np.array(pixels is None))
+        switch = pixels is None if self._plan.eager else np.array(pixels is None)
+        state, units = self._step(clamps, self._kernels, state, frame, switch)
+        return (state, t + 1), units
 
     def _pass(self, state: Any, pixels: np.ndarray) -> Any:
         """A network that remembers only frames need not run."""
-        return (
-            self._observe(state, ops.convert_to_tensor(pixels))
-            if self._network.spec.seen
-            else super()._pass(state, pixels)
-        )
+        if not self._network.spec.seen:
+            return super()._pass(state, pixels)
+        return self._observe(self._clamps, self._kernels, state[0], ops.convert_to_tensor(pixels)), state[
+            1
+        ] + 1
+
+    def _entry(self, name: str, before: Any) -> Any:
+        """Of a top-down unit's iterations, the first was made before the frame came."""
+        if self.units[name].sees_frame or not self._every_iteration:
+            return super()._entry(name, before)
+        return ops.concatenate([before[:, -1:], self._latest[name][:, :-1]], axis=1)
 
 
 def _compile(
     cell: Callable[[], Any],
     driver: type[Rollout],
-    side: int | None,
+    settings: tuple[Any, ...],
     readouts: tuple[Readout, ...],
     plan: policy.Plan,
 ) -> list[Any]:
@@ -238,7 +276,7 @@ def _compile(
         return rollout(clamps).observe(*arguments)[0]
 
     def rollout(clamps: Any) -> Rollout:
-        return driver(cell(), {each.unit: each for each in readouts}, clamps, side)
+        return driver(cell(), {each.unit: each for each in readouts}, clamps, *settings)
 
     programs = map(fast_conv(plan.fast_conv), (start, step, observe))
     return [each if plan.eager else BACKEND.compiled(each, plan.jit) for each in programs]

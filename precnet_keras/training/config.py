@@ -26,7 +26,7 @@ from precnet_keras.models.building import build_model, network_class, options_of
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.recipes import GOALS, RECIPES, Recipe
 
-_NETWORK_OPTIONS = ("keep_peaks", "depth_delayed", "frames_at_once", "fov", "camera_height")
+_NETWORK_OPTIONS = ("iterations", "keep_peaks", "depth_delayed", "frames_at_once", "fov", "camera_height")
 _HEAD_OPTIONS = ("static", "depth_error")
 _MODEL_OPTIONS = ("loss", "widths", "level_weights", *_NETWORK_OPTIONS, *_HEAD_OPTIONS)
 _SEEN = 5  # frames before a forecast, unless the recipe says
@@ -234,7 +234,7 @@ def make_model(request: Request, recipe: Recipe, channels: int, **architecture: 
         if changes[option] != own.get(option):
             fixed = f"--frames-at-once {own[option]}" if option == "frames_at_once" else "its own --widths"
             raise InputError(f"The weights of {name} are for {fixed}.")
-    network = start.network.copy(**{key: changes.pop(key) for key in changes.keys() & own.keys()})
+    network = start.network.copy(**{key: changes.pop(key) for key in changes.keys() & {*own, "iterations"}})
     for convolution in network.cell.convolutions():
         if request.fine_tunes and recipe.keep and convolution.name.startswith(recipe.keep):
             convolution.trainable = False

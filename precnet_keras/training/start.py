@@ -81,7 +81,8 @@ def train(
         tensorboard: Also log to `out/tensorboard`.
         report: Gets each line of the run's account of itself.
         **changes: Fields of the recipe to change, such as `batch_size=8`, and `horizon=N` to learn to
-            forecast N frames. For a PreludeNet, also `depth_delayed`, `frames_at_once`, `static` and
+            forecast N frames. `iterations=N` learns with settling.
+            For a PreludeNet, also `depth_delayed`, `frames_at_once`, `static` and
             `depth_error`. For `preludenet_motion`, `fov` and `camera_height`. For `precnet_motion`,
             `keep_peaks`.
     """

@@ -334,7 +334,11 @@ class Trainer:
         frames = recipe.clip_length * (READ_AHEAD + 2) + 2 * TURNS * (recipe.shot_length or 0)
         floats = 1.0 * clips * frames * network.cell.channels * math.prod(size)
         if self.hardware.kind == "cpu":
-            kept_steps = (plan.micro_batch or clips) * (1 if network.recompute else recipe.clip_length)
+            kept_steps = (
+                (plan.micro_batch or clips)
+                * network.iterations
+                * (1 if network.recompute else recipe.clip_length)
+            )
             floats += kept_steps * network.rollout({}).floats(*size) * _KEPT_FOR_GRADIENTS
         cure = "Pass a smaller --batch-size, --clip-length or --crop."
         require_memory(4 * floats, f"A step on {recipe.batch_size:,} clips", cure)

@@ -26,7 +26,13 @@ def write_units(model: PredictiveModel, stream: UnitStream, source: Data, out: P
             arrays = arrays or allocate(each.units, len(stamps))
             for name, value in each.units.items():
                 arrays[name][t] = value
-        axes = ["frame", "row", "column", "channel"] if value.ndim == 3 else ["frame", "channel"]
+        # A map has three axes and a reduced one has one, so an even number includes the iterations.
+        axes = [
+            "frame",
+            *["iteration"] * (1 - value.ndim % 2),
+            *["row", "column"] * (value.ndim > 2),
+            "channel",
+        ]
         numbers, seconds = zip(*stamps, strict=True)
         formats.save_npz(arrays | {"frame": numbers, "seconds": seconds, "axes": axes}, draft)
     return len(stamps)

@@ -29,14 +29,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--channels", nargs="+", type=options.whole, metavar="N", help="keep only these channels")
     add("--silence", nargs="+", default=[], metavar="UNIT", help="hold these at zero")
     add("--clamp", nargs="+", default=[], type=_clamp, metavar="UNIT=X", help="hold these at a value")
+    add(
+        "--during",
+        nargs=2,
+        type=options.whole,
+        metavar=("START", "STOP"),
+        help="hold them only for these frames",
+    )
+    add("--iterations", type=options.count, metavar="N", help="run the two phases N times on each frame")
+    add("--every-iteration", action="store_true", help="record them all, and not only the last")
     footage.add_arguments(parser, DEFAULT, nargs="?")
 
 
 def run(args: argparse.Namespace) -> None:
     if (args.source is None) != (args.out is None):
         raise InputError("To record, give both SOURCE and --out. To list the units, give neither.")
+    if args.during and not (args.silence or args.clamp):
+        raise InputError("--during is for --silence and --clamp.")
     footage.start([args.out] if args.out else [], args.source)
     from precnet_keras.checkpoints import load_model
+    from precnet_keras.inference.clamps import Lesion
     from precnet_keras.inference.probing import list_units, probe_stream
     from precnet_keras.writers.probe import write_units
 
@@ -47,7 +59,9 @@ def run(args: argparse.Namespace) -> None:
             seen = "frame t" if unit.sees_frame else "frame t - 1"
             print(f"{name:<10}{f'1/{2**unit.level}':<8}{unit.channels:<10}{seen}")
         return
-    clamp = dict.fromkeys(args.silence, 0.0) | dict(args.clamp)
-    stream = probe_stream(model, args.units, args.reduce, args.channels, clamp)
+    held = dict.fromkeys(args.silence, 0.0) | dict(args.clamp)
+    clamp = {name: Lesion(*args.during or ())._replace(value=value) for name, value in held.items()}
+    settling = {"iterations": args.iterations, "every_iteration": args.every_iteration}
+    stream = probe_stream(model, args.units, args.reduce, args.channels, clamp, **settling)
     frames = write_units(model, stream, args.source, args.out, **footage.given(args))
     print(f"Wrote {args.out}: {counted(len(stream.units), 'unit')} over {counted(frames, 'frame')}.")

@@ -58,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--level-weights", nargs="+", type=_listed(float), metavar="X", help="each level's weight in the loss"
     )
 
+    add("--iterations", type=options.count, metavar="N", help="run the two phases N times on each frame")
     add(
         "--keep-peaks",
         action=argparse.BooleanOptionalAction,
