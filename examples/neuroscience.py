@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 # The motion fits use small matrices, on which idle threads cost a busy machine several times the work.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-import keras
 import numpy as np
 import skimage.data
 from matplotlib.figure import Figure
@@ -268,14 +267,6 @@ def print_table(outcomes: Outcomes, decimals: int) -> None:
             print(f"| {name} | {measure} | {number(score.value, decimals)} | {spread} | {verdicts} |")
 
 
-def untrained_weights(model: pk.PredictiveModel, seed: int) -> list[np.ndarray]:
-    """The weights from which `build_model` would start this network."""
-    keras.utils.set_random_seed(seed)
-    network = type(model.network).from_config(model.network.get_config())
-    network.cell.start_safely()
-    return network.get_weights()
-
-
 EXPERIMENTS: list[tuple[Callable[..., Outcome], Callable[[Outcomes], Figure], int]] = [
     (end_stopping, draw_end_stopping, 0),  # the last is the decimals of its table
     (on_off_responses, draw_on_off_responses, 2),
@@ -289,7 +280,9 @@ for name, model in models.items():
         parser.error(f"{name} must be a colour model with error units on two levels or more")
 # The controls take turns in the trained model's place, so that they share its compiled steps.
 weights = {
-    name: [model.network.get_weights(), *(untrained_weights(model, seed) for seed in range(SEEDS))]
+    name: [
+        each.get_weights() for each in (model, *(analysis.untrained(model, seed) for seed in range(SEEDS)))
+    ]
     for name, model in models.items()
 }
 args.out.mkdir(parents=True, exist_ok=True)
@@ -297,7 +290,7 @@ for experiment, draw, decimals in EXPERIMENTS:
     outcomes: Outcomes = {name: [] for name in models}
     for name, model in models.items():
         for each in weights[name]:
-            model.network.set_weights(each)
+            model.set_weights(each)
             outcomes[name].append(experiment(model))
     path = args.out / f"{experiment.__name__}.png"
     draw(outcomes).savefig(path, dpi=90)

@@ -123,6 +123,26 @@ def test_the_experiments_print_what_the_model_does_and_judge_it_by_their_criteri
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
+def test_the_open_questions_print_what_the_model_does(run):
+    images = np.zeros((24, 28, 28), "uint8")
+    images[::2, :, 12:16] = images[1::2, 12:16] = 255
+    np.savez("digits.npz", images=images, labels=np.arange(24) % 2)
+    variables, lines = run("open_questions", "--models small.h5 --mnist digits.npz --quick --out figures")
+    clips, tables = variables["test"]["clips"], variables["tables"]
+    missed = np.square(pk.load_model(SMALL).predict_on_batch(clips)[:, -1] - clips[:, -1]).mean(
+        axis=(1, 2, 3)
+    )
+    copied = np.square(clips[:, -2] - clips[:, -1]).mean(axis=(1, 2, 3))
+    assert first_figure(lines, "small |") == pytest.approx(missed.mean() / copied.mean(), rel=1e-3)
+    assert tables["settling"]["Clean: next frame"]["small, 1"][0] == pytest.approx(
+        missed[:2].mean() / copied[:2].mean(), rel=1e-3
+    )
+    assert tables["what_the_levels_hold"]["Digit: identity"]["chance"][0] == 0.5
+    assert len(list(Path("figures").glob("*.png"))) == 5
+
+
+@pytest.mark.slow
 def test_the_readout_draws_the_scores_that_it_prints(run):
     variables, lines = run("linear_readout", "--model small.h5 --worlds 4 --size 16x16")
     printed = [list(ast.literal_eval(line.split(maxsplit=2)[2]).values()) for line in lines]

@@ -12,17 +12,17 @@ import numpy as np
 from precnet_keras.data_utils.generated.generated_set import Generator
 from precnet_keras.data_utils.io.errors import InputError
 
-SIDE, DIGIT, DIGITS = 64, 28, 2
+SIDE, DIGIT = 64, 28
 _SPEED = 0.1  # of the room that a digit has, a frame
 _HELD_OUT = 12  # One training digit in so many is kept for validation.
 _IDX_HEADER = 16  # bytes
 _NAMES = {"train": ("train.npz", "train-images*"), "test": ("test.npz", "t10k-images*")}
 
 
-def clip(digits: np.ndarray, rng: np.random.Generator, length: int) -> np.ndarray:
-    """(length, 64, 64, 1) uint8, by the rule of OpenSTL's generator."""
+def clip(digits: np.ndarray, rng: np.random.Generator, length: int, count: int = 2) -> np.ndarray:
+    """(length, 64, 64, 1) uint8 of `count` digits, by the rule of OpenSTL's generator."""
     frames = np.zeros((length, SIDE, SIDE, 1), np.uint8)
-    for digit in digits[rng.integers(len(digits), size=DIGITS)]:
+    for digit in digits[rng.integers(len(digits), size=count)]:
         place, heading = rng.random(2), 2 * np.pi * rng.random()
         velocity = _SPEED * np.array([np.sin(heading), np.cos(heading)])
         for frame in frames:

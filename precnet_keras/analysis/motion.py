@@ -17,6 +17,7 @@ from scipy import linalg, ndimage, sparse
 from precnet_keras import stimuli
 from precnet_keras.analysis.result import Result
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.inference.clamps import Clamp
 from precnet_keras.inference.stream import forecast
 from precnet_keras.layers.frames import check_frames
 from precnet_keras.models.predictive import PredictiveModel
@@ -100,16 +101,16 @@ class Motion(Result):
         return np.linalg.lstsq(np.dstack([slopes, turning]).reshape(-1, 3), seen, rcond=1e-4)[0]
 
 
-def implied_motion(model: PredictiveModel, clip: ArrayLike) -> Motion:
+def implied_motion(model: PredictiveModel, clip: ArrayLike, *, clamp: Clamp = None) -> Motion:
     """The motion from the last frame of one clip to the model's prediction of the next.
 
-    The clip is (time, height, width, channels), or a batch of one, as `stimuli` makes.
+    The clip is (time, height, width, channels), or a batch of one, as `stimuli` makes. `clamp` is `probe`'s.
     """
     clips = np.asarray(clip)
     clips = clips[None] if clips.ndim == 4 else clips
     if clips.ndim != 5 or len(clips) != 1:
         raise InputError(f"Expected one clip of (time, height, width, channels). Received: {np.shape(clip)}")
-    prediction = forecast(model, clips)[0, 0]
+    prediction = forecast(model, clips, clamp=clamp)[0, 0]
     return motion_between(clips[0, -1], prediction)
 
 

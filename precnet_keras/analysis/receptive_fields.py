@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from precnet_keras import stimuli
 from precnet_keras.analysis.result import Result, unit_named
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.inference.clamps import Clamp
 from precnet_keras.inference.probing import probe_stream
 from precnet_keras.models.predictive import PredictiveModel
 
@@ -58,6 +59,7 @@ def receptive_fields(
     clips: int = 10,
     contrast: float = 0.5,
     seed: int = 0,
+    clamp: Clamp = None,
 ) -> ReceptiveFields:
     """Correlate a unit with flickering pixels of light and dark grey.
 
@@ -69,6 +71,7 @@ def receptive_fields(
         lags: How many frames it covers, back from the present one.
         clips: Of noise. Four times as many halve the error.
         contrast: Of the noise: 1 is black and white.
+        clamp: As for `probe`.
     """
     stride = 2 ** unit_named(model, unit).level
     stimuli.require_count(0, radius=radius, seed=seed)
@@ -80,7 +83,7 @@ def receptive_fields(
     margin, cells = -(-radius // stride), max(8, 32 // stride)
     size, side, corner = (cells + 2 * margin) * stride, stride + 2 * radius, margin * stride - radius
     first, block = _SETTLING + lags - 1, slice(margin, margin + cells)
-    stream, rng = probe_stream(model, unit), np.random.default_rng(seed)
+    stream, rng = probe_stream(model, unit, clamp=clamp), np.random.default_rng(seed)
     sums, power = np.zeros((stream.units[unit].channels, lags, side, side)), 0.0
     for _ in range(clips):
         signs = rng.choice([-1.0, 1.0], (first + _USED, size, size))

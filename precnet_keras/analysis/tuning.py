@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from precnet_keras import stimuli
 from precnet_keras.analysis.result import Result, unit_named
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.inference.clamps import Clamp
 from precnet_keras.inference.probing import probe_stream
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.visualization.panels import printable
@@ -85,6 +86,7 @@ def tuning_curves(
     label: str = "Value",
     reduce: str = "centre",
     before: int = 5,
+    clamp: Clamp = None,
 ) -> TuningCurves:
     """Show `stimulus(value)` for each value, from a fresh state and after some grey, and record one unit.
 
@@ -94,6 +96,7 @@ def tuning_curves(
         label: What the values are, for the figure.
         reduce: `centre` records the cell at `unit_centre`, and `mean` the mean of the whole map.
         before: Frames of grey, in which the network settles.
+        clamp: As for `probe`, also in the grey clip. Its time counts from the first frame of grey.
     """
     delay = 0 if unit_named(model, unit).sees_frame else 1
     stimuli.require_count(0, before=before)
@@ -102,7 +105,7 @@ def tuning_curves(
     numbers = np.asarray(values)
     if numbers.ndim != 1 or not numbers.size or numbers.dtype.kind not in "iuf":
         raise InputError("`values` must be a list of one or more numbers.")
-    stream = probe_stream(model, unit, reduce)
+    stream = probe_stream(model, unit, reduce, clamp=clamp)
 
     def record(clips: np.ndarray) -> np.ndarray:
         padded = np.pad(clips, [(0, 0), (before, delay), *[(0, 0)] * 3], constant_values=stimuli.GREY)

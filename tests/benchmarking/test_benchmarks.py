@@ -46,9 +46,7 @@ def glaring(seen, steps):
 
 @given(st.integers(0, 2**32 - 1))
 def test_a_digit_keeps_its_speed_and_turns_round_at_the_walls(seed):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(moving_mnist, "DIGITS", 1)
-        frames = moving_mnist.clip(np.ones((1, 28, 28), "uint8"), np.random.default_rng(seed), 40)[..., 0]
+    frames = moving_mnist.clip(np.ones((1, 28, 28), "uint8"), np.random.default_rng(seed), 40, 1)[..., 0]
     assert (frames.sum(axis=(1, 2)) == 28 * 28).all()
     corners = np.array([np.argwhere(frame)[0] for frame in frames])
     steps, free = np.diff(corners, axis=0), ((corners[1:] > 0) & (corners[1:] < 36)).all(axis=1)
