@@ -26,9 +26,11 @@ class SequenceGenerator(keras.utils.PyDataset):
         sequence_start_mode: "all" starts a clip at every frame; "unique" takes clips that do not overlap.
         N_seq: Use only this many clips, the same each epoch: a random choice if `shuffle`, else the first.
         data_format: Only "channels_last".
+        signals: Whether to yield the set's signals, if it has any.
         **kwargs: `workers`, `use_multiprocessing` and `max_queue_size`, as for any `PyDataset`.
 
     A batch is `(clips, targets)`, where `clips` is float32 in [0, 1]: (batch, nt, height, width, channels).
+    With signals, its first part is a dict of those `clips` and their `signals`, as (batch, nt, columns).
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class SequenceGenerator(keras.utils.PyDataset):
         sequence_start_mode: str = "all",
         N_seq: int | None = None,
         data_format: str | None = "channels_last",
+        signals: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -57,6 +60,7 @@ class SequenceGenerator(keras.utils.PyDataset):
                 raise InputError(f"{argument} must be 1 or more, but got {value}.")
         self.frames = data_file if isinstance(data_file, FrameSet) else FrameSet(data_file, source_file)
         self.nt, self.batch_size, self.shuffle, self.output_mode = nt, batch_size, shuffle, output_mode
+        self.signals = self.frames.format.signals if signals else ()
         self.im_shape = (self.frames.format.height, self.frames.format.width, self.frames.format.channels)
         starts = clip_starts(self.frames.recordings, nt, sequence_start_mode)
         if not len(starts):
@@ -71,10 +75,16 @@ class SequenceGenerator(keras.utils.PyDataset):
     def __len__(self) -> int:
         return math.ceil(self.N_sequences / self.batch_size)
 
-    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+    def __getitem__(self, index: int) -> tuple[Any, np.ndarray]:
         first = range(len(self))[index] * self.batch_size
-        clips = self._clips(self.possible_starts[first : first + self.batch_size])
-        return clips, (clips if self.output_mode == "prediction" else np.zeros(len(clips), np.float32))
+        clips = self._clips(starts := self.possible_starts[first : first + self.batch_size])
+        if self.signals:
+            rows = np.stack([self.frames.read_signals(at, at + self.nt, self.signals) for at in starts])
+            return {"clips": clips, "signals": rows}, self._targets(clips)
+        return clips, self._targets(clips)
+
+    def _targets(self, clips: np.ndarray) -> np.ndarray:
+        return clips if self.output_mode == "prediction" else np.zeros(len(clips), np.float32)
 
     def on_epoch_end(self) -> None:
         if self.shuffle:

@@ -175,7 +175,7 @@ def open_footage(
         rates[target.rate(each)] += target.count(each)
     usual, own_grid = rates.most_common(1)[0][0], units is not None and on_own_grid(sources, target.size)
     frame_format = FrameFormat(
-        *target.size, first.shape[2], usual, scale, offset, target.fit, units, own_grid
+        *target.size, first.shape[2], usual, scale, offset, target.fit, units, own_grid, sources[0].signals
     )
     if like and _has_own_units(source):
         frame_format = normalization.for_model(first.dtype, span, frame_format, like, name, report)
@@ -199,6 +199,16 @@ def find_set(folder: object, name: str) -> Path | None:
         return None
     path = Path(folder, f"X_{name}.hkl")
     return path if path.is_file() else None
+
+
+def is_raw(data: Data) -> bool:
+    """Whether it is a path to footage that has not been prepared."""
+    return (
+        isinstance(data, str | os.PathLike)
+        and os.path.exists(data)
+        and not any(Path(data).glob("X_*.hkl"))
+        and Path(data).suffix.lower() != ".hkl"
+    )
 
 
 def own_size(source: Data, recording: str | None = None, **described: Any) -> tuple[int, int] | None:
@@ -275,6 +285,8 @@ def _find(
 ) -> FrameSet | Found:
     """A set that is ours to close, or else recordings that have yet to be preprocessed."""
     if isinstance(data, LiveSource):
+        if options.signals is not None:
+            raise InputError("A live source takes no table of signals. Give them to a Stream in Python.")
         return Found([data.recording()])
     require_recording(data)
     if _is_path(data):
@@ -291,10 +303,10 @@ def _find(
         frames = ArraySet(data, options.axes, fps, options.codes)
         options = replace(options, missing=None)
         if size and tuple(size) != (frames.format.height, frames.format.width):
-            return Found(list(map(options.applied, recordings_of(frames))))
-    if options.recodes:
+            return Found(options.applied_to_all(recordings_of(frames)))
+    if options.recodes or options.signals is not None:
         with frames:
-            return Found(list(map(options.applied, recordings_of(frames))))
+            return Found(options.applied_to_all(recordings_of(frames)))
     if options.data_units is not None:
         frames.format = replace(frames.format, units=options.data_units)
     if options.interval:

@@ -25,7 +25,7 @@ DEFAULT_FPS = 10.0
 
 _BETWEEN_FRAMES = ("flow", "occluded")
 """Extras with these words in their names relate a frame to the one before, so thinning makes them wrong."""
-_OF_ANY_SIZE = ("pose", "speed", "turn_rate")
+_OF_ANY_SIZE = ("pose", "speed", "turn_rate", "signals")
 """Extras that resizing leaves true."""
 
 
@@ -115,7 +115,9 @@ class Preprocessor:
     def clips(self, sources: Sequence[Source], tick: Callable[[], object] = lambda: None) -> Iterator[Clip]:
         """One lazy clip a source. `tick` is called for every frame."""
         for source in sources:
-            yield Clip(source.name, self._frames(source, tick), self._target.rate(source), source.fps)
+            yield Clip(
+                source.name, self._frames(source, tick), self._target.rate(source), source.fps, source.signals
+            )
 
     def _frames(self, source: Source, tick: Callable[[], object]) -> Iterator[Frame]:
         target, size = self._target, None

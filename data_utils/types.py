@@ -41,12 +41,14 @@ class Clip:
     Attributes:
         fps: The rate of `frames`, if known.
         source_fps: The rate before frames were dropped, if any were.
+        signals: The names of the numbers in each frame's extra `signals`.
     """
 
     name: str
     frames: Iterable[Frame]
     fps: float | None = None
     source_fps: float | None = None
+    signals: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class FrameFormat:
         fit: How other shapes reach the size: "crop" covers it and keeps the centre, "stretch" keeps it all.
         units: Those of measurements, such as "dBZ", or "" if they have no name. Pictures have None.
         own_grid: Whether these are measurements that were never resized.
+        signals: The names of the signals that come with each frame, such as a steering angle.
     """
 
     height: int = 128
@@ -82,6 +85,10 @@ class FrameFormat:
     fit: str = "crop"
     units: str | None = field(default=None, compare=False)
     own_grid: bool = field(default=False, compare=False)
+    signals: tuple[str, ...] = field(default=(), compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "signals", tuple(self.signals))  # JSON makes it a list.
 
     @property
     def measured(self) -> bool:

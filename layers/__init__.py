@@ -14,6 +14,7 @@ from precnet_keras.layers.parallax.network import PreludeNetMotion, PreludeNetMo
 from precnet_keras.layers.precnet import PreCNet, PreCNetCell
 from precnet_keras.layers.prednet import PredNet, PredNetCell
 from precnet_keras.layers.preludenet import PreludeNet, PreludeNetCell
+from precnet_keras.layers.steering import Signal
 from precnet_keras.layers.warping.network import PreCNetWarp, PreCNetWarpCell
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "PreludeNetCell",
     "PreludeNetMotion",
     "PreludeNetMotionCell",
+    "Signal",
     "SimVP",
     "StackedConvLSTM",
     "Unit",

@@ -1,6 +1,6 @@
 """The contract between an architecture and the time loop."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from numbers import Integral
@@ -20,6 +20,7 @@ WHOLE_FRAME = 14
 """The level of a unit that has one value for the whole frame."""
 
 _clamps: ContextVar[Mapping[str, Tensor]] = ContextVar("clamps")
+_changes: ContextVar[Mapping[str, Callable[[Tensor], Tensor]]] = ContextVar("changes")
 
 
 class Unit(NamedTuple):
@@ -40,7 +41,9 @@ class Units(dict[str, Tensor]):
     """The named maps of one phase."""
 
     def tap(self, name: str, value: Tensor) -> Tensor:
-        """Record a map, and return the one to carry on with: the same, unless the unit is clamped."""
+        """Record a map, and return the one to carry on with: the same, unless it is steered or clamped."""
+        if change := _changes.get({}).get(name):
+            value = change(value)
         clamp = _clamps.get({}).get(name)
         if clamp is not None:
             clamp = ops.convert_to_tensor(clamp, "float32")
@@ -56,6 +59,11 @@ class Units(dict[str, Tensor]):
 def clamping(clamps: Mapping[str, Tensor]) -> AbstractContextManager[None]:
     """Hold units at the given values inside the block. Values broadcast, and NaN leaves an entry free."""
     return holding(_clamps, clamps)
+
+
+def steering(changes: Mapping[str, Callable[[Tensor], Tensor]]) -> AbstractContextManager[None]:
+    """Pass units through these functions inside the block."""
+    return holding(_changes, changes)
 
 
 class Cell(keras.layers.Layer):
@@ -106,6 +114,14 @@ class Cell(keras.layers.Layer):
     def units(self) -> dict[str, Unit]:
         """Every unit, by name."""
         raise NotImplementedError
+
+    def steered(self) -> dict[str, float]:
+        """The units that signals change, each with a factor on how fast that is learned.
+
+        By default they are the top-down representations, or else any, or else the predicted frame.
+        """
+        named = {name: unit for name, unit in self.units().items() if name.startswith("R")}
+        return dict.fromkeys([x for x in named if not named[x].sees_frame] or [*named] or ["Ahat0"], 3.0)
 
     def convolutions(self) -> list[Convolution]:
         """Every `Convolution` that the cell holds, at any depth."""

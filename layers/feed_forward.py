@@ -1,7 +1,7 @@
 """Any Keras model from the latest frames to those that follow, as one of our networks."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -99,22 +99,37 @@ class WindowRollout(Rollout):
         recompute: bool = False,
         training: bool = False,
         carry: Carry | None = None,
+        signals: Tensor | None = None,
     ) -> Outputs:
         cell, length = self.cell, clips.shape[1]
         if not (extrap_start_time and length and extrap_start_time < length):
-            return super().run(clips, extrap_start_time, recompute, training)
+            return super().run(clips, extrap_start_time, recompute, training, carry, signals)
         seen = ops.unstack(clips[:, :extrap_start_time], extrap_start_time, axis=1)
         seen = [pad_to_multiple(frame, self.multiple) for frame in seen]
         frames = [ops.zeros_like(seen[0])]
         for frame in seen:
             frames.append(ops.where(is_measured(frame), frame, frames[-1]))
-        predicted = frames[:-1]
+        predicted, changes = frames[:-1], self._changes(ops.shape(clips)[0], length, signals)
         while len(predicted) < length:
             window = [*[frames[1]] * cell.seen, *frames[1:]][-cell.seen :]
             made = ops.unstack(cell.forecast(ops.stack(window, axis=1), training), cell.ahead, axis=1)
+            made = [change(frame) for change, frame in zip(changes[len(predicted) :], made, strict=False)]
             frames, predicted = [*frames, *made], [*predicted, *made]
         _, _, height, width, _ = ops.shape(clips)
         return {key: ops.stack(predicted[:length], axis=1)[:, :, :height, :width] for key in self.readouts}
+
+    def _changes(
+        self, batch: Tensor, length: int, signals: Tensor | None
+    ) -> list[Callable[[Tensor], Tensor]]:
+        """What any signals make of each frame of a clip."""
+        if self.steering is None:
+            return [ops.convert_to_tensor] * length
+        histories = [self.steering.blank(batch)]
+        for t in range(1, length):
+            histories.append(
+                self.steering.remember(histories[-1], None if signals is None else signals[:, t])
+            )
+        return [self.steering.changes(each)["Ahat0"] for each in histories]
 
 
 class WindowNetwork(Network):
@@ -124,7 +139,7 @@ class WindowNetwork(Network):
 
     @property
     def spec(self) -> InputSpec:
-        return InputSpec(self.cell.channels, size=self.cell.size, seen=self.cell.seen, ahead=self.cell.ahead)
+        return super().spec._replace(size=self.cell.size, seen=self.cell.seen, ahead=self.cell.ahead)
 
 
 class FeedForwardCell(WindowCell):

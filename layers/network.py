@@ -14,11 +14,13 @@ from keras import ops
 from precnet_keras.backend import compile_cache
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.types import FrameFormat
+from precnet_keras.data_utils.wording import counted
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.cell import Cell, layers_in
 from precnet_keras.layers.frames import guard, to_unit_range
 from precnet_keras.layers.resampling import cells_across
 from precnet_keras.layers.rollout import Carry, Clamps, Readout, Rollout
+from precnet_keras.layers.steering import Signal, Steering
 
 _MOST_ITERATIONS = 1000
 
@@ -33,6 +35,7 @@ class InputSpec(NamedTuple):
         seen: How many of the latest frames it looks at, if it remembers no others.
         ahead: How many frames it makes at once from those.
         any_size: It brings large frames to its own scale by itself, so it is best given them whole.
+        signals: The names of the signals that it takes beside the frames.
         whole_width: It needs the camera's whole view with square pixels, and by default this many columns.
     """
 
@@ -42,6 +45,7 @@ class InputSpec(NamedTuple):
     seen: int | None = None
     ahead: int = 1
     any_size: bool = False
+    signals: tuple[str, ...] = ()
     whole_width: int | None = None
 
     @property
@@ -96,6 +100,7 @@ class Network(keras.layers.Layer):
         trained_side: The short side of the frames that it was trained on, for a network that takes any size.
         iterations: Run the two phases this many times on each frame before time moves on. Units are those of
             the last iteration, but `error` is that of the first, before the network has taken the frame in.
+        signals: The `Signal`s that it takes beside the frames.
 
     Attributes:
         needs: What the architecture asks of its frames.
@@ -107,6 +112,7 @@ class Network(keras.layers.Layer):
         output_mode: Overrides the layer's. A list of modes gives a dict, from one pass.
         extrap_start_time: Overrides the layer's.
         training: Changes the speed, never the result.
+        signals: (batch, time, columns). The prediction of frame t reads rows 1 to t. NaN is missing.
         carry: For a clip that goes on from an earlier one.
 
     Output shape:
@@ -132,6 +138,7 @@ class Network(keras.layers.Layer):
         frozen: Sequence[int] = (),
         trained_side: int | None = None,
         iterations: int = 1,
+        signals: Sequence[Sequence[Any]] = (),
         **kwargs: Any,
     ) -> None:
         compile_cache.start()
@@ -141,6 +148,10 @@ class Network(keras.layers.Layer):
         if extrap_start_time is not None and extrap_start_time < 0:
             raise ValueError(f"`extrap_start_time` counts steps from 0. Received: {extrap_start_time}")
         self.cell = cell or cell_class(**architecture, name="cell", dtype=self.dtype_policy)
+        self._signals = json.dumps([Signal(*each) for each in signals])
+        if signals and not cell:
+            units = {name: (self.cell.units()[name].channels, x) for name, x in self.cell.steered().items()}
+            self.cell.steering = Steering(self.signals, units, name="steering")
         self.cell.build()
         self.iterations = self.checked_iterations(iterations)
         if not trainable:  # Keras passes it on to inner layers only when it changes, after they are made.
@@ -163,13 +174,27 @@ class Network(keras.layers.Layer):
         extrap_start_time: int | None = None,
         training: bool = False,
         carry: Carry | None = None,
+        signals: Tensor | None = None,
     ) -> Any:
+        if signals is not None:
+            if signals.ndim != 3 or signals.shape[2] not in (len(self.signals), None):
+                raise InputError(
+                    f"This network takes {counted(len(self.signals), 'signal')}, as (batch, time, columns), "
+                    f"but got {tuple(signals.shape)}. `model.with_signals` gives a model some."
+                )
+            if None not in (signals.shape[1], clips.shape[1]) and signals.shape[1] != clips.shape[1]:
+                raise InputError(
+                    f"The clips have {clips.shape[1]} frames, but {signals.shape[1]} rows of signals."
+                )
+            signals = ops.cast(signals, "float32")
         modes = output_mode or self.output_mode
         wanted = [modes] if isinstance(modes, str) else modes
         readouts = {key: readout for mode in wanted for key, readout in self._readouts(mode).items()}
         start = self.extrap_start_time if extrap_start_time is None else extrap_start_time
         spoiled = guard(clips, self.cell.pixel_max)
-        kept = self.rollout(readouts).run(to_unit_range(clips), start, self.recompute, training, carry)
+        kept = self.rollout(readouts).run(
+            to_unit_range(clips), start, self.recompute, training, carry, signals
+        )
         if spoiled is not None:
             kept = {key: value + spoiled for key, value in kept.items()}
         if not self.return_sequences:
@@ -186,6 +211,7 @@ class Network(keras.layers.Layer):
         extrap_start_time: int | None = None,
         training: bool = False,
         carry: Carry | None = None,
+        signals: Tensor | None = None,
     ) -> Any:
         mode = output_mode or self.output_mode
         if not isinstance(mode, str):
@@ -203,6 +229,7 @@ class Network(keras.layers.Layer):
             **({"frozen": frozen} if frozen and self.trainable else {}),
             **({"trained_side": self.trained_side} if self.trained_side else {}),
             **({"iterations": self.iterations} if self.iterations > 1 else {}),
+            **({"signals": json.loads(self._signals)} if self.signals else {}),
             "dtype": keras.dtype_policies.serialize(self.dtype_policy),
             **self.architecture,
             "output_mode": self.output_mode,
@@ -239,7 +266,12 @@ class Network(keras.layers.Layer):
     @property
     def spec(self) -> InputSpec:
         """The frames that it takes."""
-        return self.needs._replace(channels=self.cell.channels)
+        return self.needs._replace(channels=self.cell.channels, signals=tuple(x.name for x in self.signals))
+
+    @property
+    def signals(self) -> list[Signal]:
+        """Those that it takes."""
+        return [Signal(*each) for each in json.loads(self._signals)]
 
     @property
     def architecture(self) -> dict[str, Any]:
@@ -263,7 +295,8 @@ class Network(keras.layers.Layer):
         if "trainable" in changes:
             config.pop("frozen", None)
         copy = type(self).from_config(config)
-        copy.set_weights(self.get_weights())
+        ours, theirs = self.get_weights(), copy.get_weights()  # Those for signals come last, and may be new.
+        copy.set_weights(ours[: len(theirs)] + theirs[len(ours) :])
         return copy
 
     def _freeze(self, places: Sequence[int]) -> None:

@@ -1,6 +1,5 @@
 """The driver that every architecture shares: time, padding, extrapolation, and which units are kept."""
 
-import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from precnet_keras.backend.base import Outputs
 from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.layers.activations import Tensor
-from precnet_keras.layers.cell import Cell, State, Unit, Units, clamping
+from precnet_keras.layers.cell import Cell, State, Unit, Units, clamping, steering
 from precnet_keras.layers.convolution import using
 from precnet_keras.layers.fast_conv.algorithms import Kernel, for_small_maps
 from precnet_keras.layers.fast_conv.mode import fast, fast_conv
@@ -64,6 +63,13 @@ class Carry:
     keep: Callable[[State], None]
 
 
+class Steered(NamedTuple):
+    """The state of a cell that takes signals, and their history."""
+
+    cell: State
+    signals: Tensor
+
+
 class Rollout:
     """Runs a cell through time.
 
@@ -88,7 +94,7 @@ class Rollout:
     ) -> None:
         self.cell, self.readouts, self.clamps = cell, readouts, clamps or Clamps({}, {})
         self.trained_side, self.iterations = trained_side, iterations
-        self.units = cell.units()
+        self.units, self.steering = cell.units(), getattr(cell, "steering", None)
         self.multiple, self.convolutions = cell.coarsest, cell.convolutions()
         prepared = {id(weight) for each in self.convolutions for weight in each.weights}
         self.others = [weight for weight in cell.weights if id(weight) not in prepared]
@@ -145,31 +151,54 @@ class Rollout:
 
         wanted = {name for name, *_ in self.readouts.values() if not self.units[name].sees_frame}
         units = Units({name: grow(value) for name, value in units.items() if name in wanted})
-        return tree.map_structure(grow, state), self._chosen({}, self._read(units, height, width))
+        state = tree.map_structure(grow, state)
+        state = state if self.steering is None else Steered(state, self.steering.blank(batch))
+        return state, self._chosen({}, self._read(units, height, width))
 
     def step(
-        self, kernels: Kernels, state: State, frame: Tensor, extrapolate: Tensor | bool = False
+        self,
+        kernels: Kernels,
+        state: State,
+        frame: Tensor,
+        extrapolate: Tensor | bool = False,
+        row: Tensor = None,
     ) -> tuple[State, Outputs]:
         """Take in frame t, or the cell's stand-in if `extrapolate` is true, and predict frame t + 1.
 
-        Returns the units of step t that see the frame, and the other units of step t + 1.
+        `row` holds the signals of frame t + 1. Returns the units of step t that see the frame, and the other
+        units of step t + 1.
         """
         _, height, width, _ = ops.shape(frame)
+        (state, history), changes = self._remembering(state, row), {}
+        if self.steering is not None:
+            with self._bound(kernels, {}):
+                changes = self.steering.changes(history)
         earlier: Outputs = {}
         if self.iterations > 1:
             state, frame, earlier = self._settle(kernels, state, frame, extrapolate)
             extrapolate = False
-        state, bottom_up = self.observe(kernels, state, frame, extrapolate)
-        with self._bound(kernels, self.clamps.next):
-            state, top_down = self.cell.predict(state)
-        return state, self._chosen(earlier, self._read(Units(bottom_up | top_down), height, width))
+        with steering(changes):
+            with self._bound(kernels, self.clamps.now):
+                state, bottom_up = self.cell.observe(state, *self._given(frame, extrapolate))
+            with self._bound(kernels, self.clamps.next):
+                state, top_down = self.cell.predict(state)
+        outputs = self._chosen(earlier, self._read(Units(bottom_up | top_down), height, width))
+        return state if history is None else Steered(state, history), outputs
 
-    def observe(
-        self, kernels: Kernels, state: State, frame: Tensor, extrapolate: Tensor | bool = False
-    ) -> tuple[State, Units]:
-        """The first half of `step`, with all its units as the cell made them."""
+    def observe(self, kernels: Kernels, state: State, frame: Tensor, row: Tensor = None) -> State:
+        """Take in a frame and predict nothing, for a cell that needs no prediction to take in the next."""
+        state, history = self._remembering(state, row)
         with self._bound(kernels, self.clamps.now):
-            return self.cell.observe(state, *self._given(frame, extrapolate))
+            state, _ = self.cell.observe(state, *self._given(frame, False))
+        return state if history is None else Steered(state, history)
+
+    def _remembering(self, state: State, row: Tensor) -> tuple[State, Tensor]:
+        """The cell's own state, and the history of any signals with this row."""
+        return (
+            (state, None)
+            if self.steering is None
+            else (state.cell, self.steering.remember(state.signals, row))
+        )
 
     def _given(self, frame: Tensor, extrapolate: Tensor | bool) -> tuple[Tensor, Tensor, Tensor | bool]:
         """The arguments of `Cell.observe`."""
@@ -215,6 +244,7 @@ class Rollout:
         recompute: bool = False,
         training: bool = False,
         carry: Carry | None = None,
+        signals: Tensor | None = None,
     ) -> Outputs:
         """The readouts of whole clips, each as (batch, time, ...).
 
@@ -227,14 +257,22 @@ class Rollout:
 
         def along(state: State, begin: int, stop: Tensor, extrapolate: bool | None) -> tuple[State, Outputs]:
             """Steps `begin` to `stop`. If `extrapolate` is None, each step finds it out from the time."""
-            step = self.step if extrapolate is None else functools.partial(self.step, extrapolate=extrapolate)
+
+            def step(kernels: Kernels, state: State, given: Mapping[str, Tensor]) -> tuple[State, Outputs]:
+                return self.step(kernels, state, **{"extrapolate": extrapolate, **given})
+
             # The backward pass traces the step again, later, and must take the same path.
             advance = keras.remat(fast_conv(fast())(step)) if recompute else step
 
             def at(state: State, t: Tensor) -> tuple[State, Outputs]:
-                switch = [] if extrapolate is not None else [t >= extrap_start_time]
-                frame = ops.take(frames, begin + t, axis=0)
-                return advance(kernels, state, frame, *(ops.cast(x, "float32") for x in switch))  # for remat
+                given = {"frame": ops.take(frames, begin + t, axis=0)}
+                if extrapolate is None:
+                    given["extrapolate"] = ops.cast(
+                        t >= extrap_start_time, "float32"
+                    )  # remat takes no booleans
+                if signals is not None:  # What follows the last frame is never put out.
+                    given["row"] = ops.take(signals, ops.minimum(begin + t + 1, length - 1), axis=1)
+                return advance(kernels, state, given)
 
             return BACKEND.scan(at, state, stop - begin, like)
 

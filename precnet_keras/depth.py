@@ -85,12 +85,12 @@ class DepthStream(NetworkStream):
         self.scale_known: np.ndarray | None = None
         self._count = 0
 
-    def step(self, frame: ArrayLike) -> Units:
+    def step(self, frame: ArrayLike, signals: ArrayLike | None = None) -> Units:
         if not self.tracks:
-            return super().step(frame)
+            return super().step(frame, signals)
         frames = self.checked(frame, "height, width" if np.ndim(frame) != 4 else "batch, height, width")
         scaled = np.stack([stretched(each, self.model) for each in frames.reshape(-1, *frames.shape[-3:])])
-        units = super().step(scaled if frames.ndim == 4 else scaled[0])
+        units = super().step(scaled if frames.ndim == 4 else scaled[0], signals)
         motion = units["motion"][..., 0, 0, :].astype(float)
         move = np.tile(np.eye(4), (*motion.shape[:-1], 1, 1))
         move[..., :3, :3], move[..., :3, 3] = (

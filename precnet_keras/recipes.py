@@ -44,6 +44,8 @@ class Recipe:
         loss: The pixel loss, in place of the architecture's own.
         shot_length: Play shots of this many frames a clip at a time, and carry the state from each clip to
             the next. The network then learns in the settled state in which it is used.
+        negated: The signals that change their sign in a mirror. Clips with signals are flipped only if this
+            is given.
         generator: The module of `data_utils.generated` that makes the clips, from the data or from nothing.
     """
 
@@ -73,10 +75,12 @@ class Recipe:
     weight_decay: float | None = None
     loss: str | None = None
     shot_length: int | None = None
+    negated: tuple[str, ...] | None = None
     generator: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "crop", self.crop and tuple(self.crop))
+        object.__setattr__(self, "negated", self.negated and tuple(self.negated))
 
         def whole(value: object, least: int = 1) -> bool:
             return isinstance(value, int) and value >= least

@@ -21,7 +21,7 @@ class Dataset(NamedTuple):
 
 
 DATASETS = {
-    "kitti": Dataset("kitti.splits", ("download", "depth")),
+    "kitti": Dataset("kitti.splits", ("download", "depth", "signals")),
     "caltech": Dataset("caltech"),
     "kth": Dataset("kth"),
     "bdd100k": Dataset("bdd100k", ("list", "skip_missing", "subset", "val_subset", "seed")),

@@ -67,7 +67,7 @@ class FoundSplit:
     coverage: str
     source_fps: float
     shape: tuple[tuple[int, int], str] = (DEFAULT_SIZE, "crop")
-    notes: Mapping[str, str] = field(default_factory=dict)
+    notes: Mapping[str, Any] = field(default_factory=dict)
     channels: int = 3
     fps: float = FPS
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.signals import KEY, numbered
 from precnet_keras.data_utils.store.array_set import ArraySet
 from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import FrameFormat, Recording
@@ -48,7 +49,8 @@ class GeneratedSet(FrameSet):
         _, height, width, self.stored_channels = first["clips"].shape
         self.extras = tuple(key for key in first if key != "clips")
         self._meant = generator.format or FrameFormat(height, width, self.stored_channels)
-        self.format = replace(self._meant, height=height, width=width)
+        names = self._meant.signals or numbered(np.shape(first.get(KEY, [[]]))[-1])
+        self.format = replace(self._meant, height=height, width=width, signals=names)
         self.dtype, self.span = (
             np.dtype("float32"),
             (self.format.offset, self.format.offset + self.format.scale),

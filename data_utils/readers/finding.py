@@ -72,7 +72,7 @@ def find_sources(paths: Iterable[str | os.PathLike[str]], options: ArrayOptions 
             found.sources += sources
     for folder, files in pictures.items():
         found.sources += _recordings(files, _folder_name(folder), options, found)
-    found.sources = list(map(options.applied, found.sources))
+    found.sources = options.applied_to_all(found.sources)
     return found
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.missing import NO_ECHO_DBZ, calibrated
+from precnet_keras.data_utils.readers.signal_tables import with_signals
 from precnet_keras.data_utils.readers.source import Source
 from precnet_keras.data_utils.types import Frame
 
@@ -31,6 +32,8 @@ class ArrayOptions:
         no_echo: A value, or several, that stand for dry ground.
         palette: A file that gives the value of each index of a picture's palette.
         zr: The a and b of Z = a R^b, by which rain is converted to a model's units, or else to dBZ.
+        signals: A CSV file with the signals of every frame; `beside`, for one beside each video or folder of
+            frames; or an array with a row for each frame.
     """
 
     axes: str | None = None
@@ -41,6 +44,7 @@ class ArrayOptions:
     no_echo: float | Sequence[float] | None = None
     palette: str | os.PathLike[str] | None = None
     zr: Sequence[float] | None = None
+    signals: str | os.PathLike[str] | np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.interval is not None and not 0 < self.interval < math.inf:
@@ -61,6 +65,11 @@ class ArrayOptions:
     @cached_property
     def _table(self) -> dict[float, float]:
         return _read_table(Path(self.palette or ""))
+
+    def applied_to_all(self, sources: Sequence[Source]) -> list[Source]:
+        """`applied` to each of all the recordings that were found, which then get their signals."""
+        found = list(map(self.applied, sources))
+        return found if self.signals is None else with_signals(found, self.signals)
 
     def applied(self, source: Source) -> Source:
         """A recording with the values, units and interval that the user gave."""

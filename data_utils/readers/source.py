@@ -68,6 +68,7 @@ class Source:
         times: That of each frame in seconds, if its files state them.
         calendar: That of its times, if they are dates, which count from `EPOCH`.
         grid: Its coordinates, if it is from a format that has them.
+        signals: The names of those that its frames carry.
     """
 
     name: str
@@ -87,6 +88,7 @@ class Source:
     times: np.ndarray | None = None
     calendar: str | None = None
     grid: Grid | None = None
+    signals: tuple[str, ...] = ()
 
     def mapped(self, change: Callable[[Frame], Frame], **attributes: Any) -> "Source":
         """The recording with each frame changed as it is read, and with these other attributes."""

@@ -34,6 +34,7 @@ def recordings_of(frames: FrameSet) -> list[Source]:
             scaling=scaling,
             fit=frames.format.fit,
             units=frames.format.units,
+            signals=frames.format.signals,
             resized=not frames.format.own_grid,
         )
         for each in frames.recordings

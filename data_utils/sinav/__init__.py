@@ -12,7 +12,7 @@ from precnet_keras.data_utils.sinav.settings import STREETS, Settings
 from precnet_keras.data_utils.sinav.solids import Label, Shape, make_solids
 from precnet_keras.data_utils.sinav.splits import Split
 from precnet_keras.data_utils.sinav.textures import Pattern
-from precnet_keras.data_utils.sinav.world import ClipName, World, make_world
+from precnet_keras.data_utils.sinav.world import ClipName, World, make_world, steered
 
 __all__ = [
     "CHANNELS",
@@ -33,4 +33,5 @@ __all__ = [
     "render",
     "render_levels",
     "save",
+    "steered",
 ]

@@ -25,16 +25,20 @@ _SIZES = {
     "intrinsics": (0, 72),
     "speed": (0, 4),
     "turn_rate": (0, 4),
+    "signals": (0, 8),
 }
-CHANNELS = tuple(_SIZES)
+CHANNELS = tuple(name for name in _SIZES if name != "signals")
+"""Those that are given by default. Signals are not, since a model would then learn to need them."""
 DEPTH_CAP = 80.0
+SIGNALS = ("turn_rate", "speed")
+"""The camera's controls."""
 
 
 def checked_channels(channels: Iterable[str]) -> tuple[str, ...]:
     """The names without repeats. An unknown one is refused."""
     names = (channels,) if isinstance(channels, str) else tuple(dict.fromkeys(channels))
     for name in names:
-        require(name in CHANNELS, "A channel", f"one of {', '.join(CHANNELS)}", name)
+        require(name in _SIZES, "A channel", f"one of {', '.join(_SIZES)}", name)
     return names
 
 
@@ -56,6 +60,7 @@ def measure(
         "speed": np.array(journey.speed[step], np.float32),
         "turn_rate": np.array((journey.yaw[step] - journey.yaw[step - 1]) * world.settings.fps, np.float32),
     }
+    found["signals"] = np.array([found[name] for name in SIGNALS])
     if "depth" in names:
         capped = np.rint(np.minimum(traced.depth, DEPTH_CAP) * 256).astype(np.uint16)
         found["depth"] = np.where(traced.thing == SKY, np.uint16(0), capped)

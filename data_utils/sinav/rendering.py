@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from precnet_keras.data_utils.io.prefetch import usable_cores
-from precnet_keras.data_utils.sinav.channels import CHANNELS, checked_channels, measure
+from precnet_keras.data_utils.sinav.channels import CHANNELS, SIGNALS, checked_channels, measure
 from precnet_keras.data_utils.sinav.light import LEVELS, Light
 from precnet_keras.data_utils.sinav.settings import require_whole
 from precnet_keras.data_utils.sinav.tracer.sensor import expose
@@ -74,11 +74,11 @@ def render(
     Args:
         world: From `make_world`.
         light: The default is the world's own daylight.
-        channels: Which of `CHANNELS` go into `Frame.extras`.
+        channels: Which of `CHANNELS`, and perhaps `signals`, go into `Frame.extras`.
         workers: Threads; all cores by default. The result does not depend on it.
     """
     frames = _LazyFrames(world, light or world.light, checked_channels(channels), checked_workers(workers))
-    return Clip(world.name, frames, world.settings.fps)
+    return Clip(world.name, frames, world.settings.fps, signals=SIGNALS * ("signals" in frames.channels))
 
 
 def render_levels(
@@ -86,8 +86,11 @@ def render_levels(
 ) -> list[Clip]:
     """A world at levels 1 to 10 of a scale, held in memory. The rays are cast once for all ten clips."""
     lights = [world.light.on_scale(scale, level) for level in LEVELS]
-    film = _film(world, lights, checked_channels(channels), checked_workers(workers))
+    channels = checked_channels(channels)
+    film = _film(world, lights, channels, checked_workers(workers))
     return [
-        Clip(world.name_at(scale, level), frames, world.settings.fps)
+        Clip(
+            world.name_at(scale, level), frames, world.settings.fps, signals=SIGNALS * ("signals" in channels)
+        )
         for level, frames in zip(LEVELS, zip(*film, strict=True), strict=True)
     ]

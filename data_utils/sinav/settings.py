@@ -35,6 +35,7 @@ class Settings:
         speed: The lowest and highest speed of the agent, in metres a second.
         pan: The furthest that the camera turns from the agent's heading, in degrees.
         streets: Make streets and country roads as a car's camera meets them, in place of the paper's worlds.
+        steering: The camera is also turned at up to so many degrees a second, which change without warning.
     """
 
     size: tuple[int, int] = (128, 418)
@@ -44,6 +45,7 @@ class Settings:
     speed: tuple[float, float] = (0.0, 15.0)
     pan: float = 30.0
     streets: bool = False
+    steering: float = 0.0
 
     def __post_init__(self) -> None:
         require(np.shape(self.size) == (2,), "size", "(height, width)", self.size)
@@ -57,6 +59,7 @@ class Settings:
         in_order = np.shape(self.speed) == (2,) and 0 <= self.speed[0] <= self.speed[1] <= 40
         require(in_order, "speed", "a lowest and then a highest value, from 0 to 40 m/s", self.speed)
         require(0 <= self.pan <= 180, "pan", "from 0 to 180 degrees", self.pan)
+        require(0 <= self.steering <= 360, "steering", "from 0 to 360 degrees a second", self.steering)
         # Plain tuples, whatever kind of sequence came in, so that settings compare and go into JSON.
         object.__setattr__(self, "size", tuple(map(int, self.size)))
         object.__setattr__(self, "speed", tuple(map(float, self.speed)))

@@ -1,22 +1,24 @@
 """A seeded world: its scene and the camera's journey, before any rendering; and the names of its clips."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.sinav.light import SCALES, Light, daylight
 from precnet_keras.data_utils.sinav.route import Journey, draw_journey, draw_road, draw_speed
 from precnet_keras.data_utils.sinav.scenery import draw_scenery
 from precnet_keras.data_utils.sinav.settings import Settings, require, require_whole
-from precnet_keras.data_utils.sinav.solids import check_solids
+from precnet_keras.data_utils.sinav.solids import check_solids, rotation
 from precnet_keras.data_utils.sinav.streets import draw_street
 from precnet_keras.data_utils.sinav.terrain import LANE, Terrain, draw_terrain
 from precnet_keras.data_utils.sinav.vehicles import draw_traffic
 
 SPLITS = ("train", "test")
+_NEW_STEERING = 0.3  # its chance at each frame
 _NAME = re.compile(rf"seed(\d+)-({'|'.join(SPLITS)})-world(\d+)-({'|'.join(SCALES)})(\d+)")
 
 
@@ -89,7 +91,24 @@ def make_world(
     """World `number` of a split. Every (seed, split, number) has a random stream to itself."""
     require_whole("number", number, 0, 2**32 - 1)
     require_source(split, seed)
-    settings = settings or Settings()
+    world = _unsteered(number, settings or Settings(), split, seed)
+    if not world.settings.steering:
+        return world
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(SPLITS.index(split), number, 1)))
+    rates = rng.uniform(-1, 1, world.settings.frames) * world.settings.steering
+    return steered(world, rates[np.cumsum(rng.random(len(rates)) < _NEW_STEERING) % len(rates)])
+
+
+def steered(world: World, rates: ArrayLike) -> World:
+    """The same world, with the camera turning further left on its way to each frame, in degrees a second."""
+    require(np.shape(rates) == (world.settings.frames,), "The steering", "a number for each frame", rates)
+    turn = np.radians(np.cumsum(np.append(0, rates))) / world.settings.fps
+    poses = world.journey.poses.copy()
+    poses[:, :3, :3] = rotation(2, turn) @ poses[:, :3, :3]
+    return replace(world, journey=replace(world.journey, poses=poses, yaw=world.journey.yaw + turn))
+
+
+def _unsteered(number: int, settings: Settings, split: str, seed: int) -> World:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(SPLITS.index(split), number)))
     light = daylight(rng)
     if settings.streets:

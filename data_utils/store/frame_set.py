@@ -6,7 +6,7 @@ import json
 import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +14,7 @@ from typing import Any, Self
 import h5py
 import numpy as np
 
-from precnet_keras.data_utils import normalization
+from precnet_keras.data_utils import normalization, signals
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.store import hickle_file
 from precnet_keras.data_utils.transforms import as_pixels, check_channels, check_shape, with_channels
@@ -139,7 +139,10 @@ class FrameSet:
             raise InputError(f"{self.path} has a damaged scale, offset or list of extras. Prepare it again.")
         rate = fps if 0 < fps < math.inf else None
         fit, own_grid = str(stored["fit"]), bool(stored.get("own_grid"))
-        self.format = FrameFormat(shape[0], shape[1], shape[2], rate, scale, offset, fit, units, own_grid)
+        names = tuple(map(str, self.notes.get("signals", ())))
+        self.format = FrameFormat(
+            shape[0], shape[1], shape[2], rate, scale, offset, fit, units, own_grid, names
+        )
 
     @property
     def meant_for(self) -> FrameFormat:
@@ -194,6 +197,14 @@ class FrameSet:
         if key not in self.extras:
             raise InputError(f"{self.name} was prepared without {key}.")
         return self._slice(key, start, stop)
+
+    def read_signals(self, start: int, stop: int, names: Sequence[str] | None = None) -> np.ndarray:
+        """The rows of these frames, in a model's columns or else all. They are NaN if it has none."""
+        own = self.format.signals
+        if not own:
+            return np.full((stop - start, len(names or ())), np.nan, "float32")
+        rows = signals.checked_rows(self.read_extra(signals.KEY, start, stop), stop - start, len(own))
+        return rows[:, signals.columns_for(names or own, own, self.name)]
 
     def fingerprint(self, recording: Recording, channels: int | None = None) -> str:
         """A short hash of a recording's first, middle and last frames, whatever it is called.

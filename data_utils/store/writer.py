@@ -124,10 +124,13 @@ def write_set(
     used: Counter[str] = Counter()
     rates: Counter[tuple[float | None, float | None]] = Counter()
     low, high, missing = math.inf, -math.inf, 0.0
+    signals: tuple[str, ...] | None = None
     with ExitStack() as stack:
         files = _Files(path, stack)
         for clip in clips:
-            count = 0
+            if signals not in (None, clip.signals):
+                raise InputError(f"{clip.name} has other signals than the recordings before it.")
+            count, signals = 0, clip.signals
             for frame in clip.frames:
                 if not count:
                     unique = _unused(clip.name, used)
@@ -157,7 +160,7 @@ def write_set(
                 raise InputError(f"The offset {offset:g} is above the lowest value, {low:g}.")
             scale = (high - offset) or 1.0
         (fps, source_fps), _ = rates.most_common(1)[0]
-        found = {"source_fps": float(source_fps or 0), "missing": missing / rates.total()}
+        found = {"source_fps": float(source_fps or 0), "missing": missing / rates.total(), "signals": signals}
         attributes = {
             "version": FORMAT_VERSION,
             "fps": float(fps or 0),

@@ -106,13 +106,20 @@ def within_range(x: Tensor, picture: Tensor) -> Tensor:
 
 
 def draw(
-    memory: Memory, extrapolation: Extrapolation, controls: Tensor, units: Units
+    memory: Memory, extrapolation: Extrapolation, swerve: Tensor, controls: Tensor, units: Units
 ) -> tuple[Tensor, Trajectory]:
-    """The frame to expect, and the trajectory that it took. `controls` is a map of half the frame's size."""
+    """The frame to expect, and the trajectory that it took.
+
+    Args:
+        swerve: A change in the camera's motion that the extrapolation lacks.
+        controls: A map of half the frame's size.
+    """
     t, trajectory = Tracks.unpacked(extrapolation.tracks), extrapolation.trajectory
     changing = ops.minimum(overall(Tracks.unpacked(memory.tracks).difference) / _STILL, 1.0)
     c = Controls(**named_channels(controls, _WIDTHS))
-    flow, displacement = (changing * each for each in _steer(memory, extrapolation, t, c))
+    aside = camera_flow(swerve, trajectory.flow)
+    flow, displacement = (changing * each + aside for each in _steer(memory, extrapolation, t, c))
+    trajectory = trajectory._replace(travel=trajectory.travel + ops.stop_gradient(swerve))
     shares = changing * ops.sigmoid(_SHARE_SLOPE * c.shares - ops.array([*_RELUCTANCE.values()], "float32"))
     reveal, soft, second, *softer = ops.split(shares, len(_RELUCTANCE), axis=-1)
     speed = ops.sqrt(dot(trajectory.flow, trajectory.flow))

@@ -52,23 +52,27 @@ class FullSizeRollout(Rollout):
         return FullSizeState(small, black, black), self._chosen({}, self._read(Units(wanted), height, width))
 
     def step(
-        self, kernels: Kernels, state: State, frame: Tensor, extrapolate: Tensor | bool = False
+        self,
+        kernels: Kernels,
+        state: State,
+        frame: Tensor,
+        extrapolate: Tensor | bool = False,
+        row: Tensor = None,
     ) -> tuple[State, Outputs]:
         _, height, width, _ = ops.shape(frame)
         if _is_one(factor := self.factor(height, width)):
-            return super().step(kernels, state, frame, extrapolate)
-        small, units = self._small().step(kernels, state.small, shrunk(frame, factor), extrapolate)
+            return super().step(kernels, state, frame, extrapolate, row)
+        small, units = self._small().step(kernels, state.small, shrunk(frame, factor), extrapolate, row)
         seen = ops.logical_and(is_measured(frame), ops.logical_not(ops.cast(extrapolate, "bool")))
         frame = ops.where(seen, frame, state.prediction)
         picture = ops.where(ops.any(seen, axis=(1, 2, 3), keepdims=True), frame, state.picture)
+        memory = (small if self.steering is None else small.cell).memory
 
         def full_size(name: str) -> Tensor:
             if name not in ("Ahat0", "expectation"):
                 return self._enlarged(name, units[name], factor, frame)
             _, rows, columns, _ = ops.shape(units[name])
-            drawn = redraw(
-                picture, small.memory.picture[:, :rows, :columns], units[name], units["flowhat"], factor
-            )
+            drawn = redraw(picture, memory.picture[:, :rows, :columns], units[name], units["flowhat"], factor)
             return (
                 drawn
                 if isinstance(factor, int)

@@ -135,6 +135,10 @@ class PreCNetWarpCell(Cell):
     def _continuity(self, signs: Tensor) -> Tensor:
         return ops.sigmoid(_CUT_BIAS + _CUT_GAIN * self.cut.convolve(signs))
 
+    def steered(self) -> dict[str, float]:
+        """Signals mostly tell how the camera is about to move."""
+        return {"swerve": 10.0, "Rtd0": 1.0, "Rtd1": 1.0}
+
     def side_loss(self, units: Mapping[str, Tensor], cuts: Tensor) -> Tensor:
         """The pixels' loss reaches neither the judge of cuts nor the jitter's predictor."""
         continuity = units["continuity"][:, :, 0, 0, 0]
@@ -151,8 +155,10 @@ class PreCNetWarpCell(Cell):
         advised = ops.relu(R[0] + from_patches(self.advice.convolve(R[1]), 2))
         R[0] = units.tap("Rtd0", advised + ops.relu(self.mix.convolve(advised)))
         extrapolation = fixed(state.extrapolation)._replace(jitter=state.extrapolation.jitter)
+        jitter = ops.pad(ops.stop_gradient(extrapolation.jitter), [[0, 0], [0, 0], [0, 0], [0, 4]])
+        swerve = ops.reshape(units.tap("swerve", jitter) - jitter, (-1, 1, 3, 2))
         expected, trajectory = draw(
-            fixed(state.memory), extrapolation, 0.5 * self.decoders[0].convolve(R[0]), units
+            fixed(state.memory), extrapolation, swerve, 0.5 * self.decoders[0].convolve(R[0]), units
         )
         Ahat[0] = units.tap("expectation" if self.keep_peaks else "Ahat0", expected)
         if self.keep_peaks:
@@ -170,6 +176,7 @@ class PreCNetWarpCell(Cell):
             units.tap(f"Ahat{i}", Ahat)
         units.tap("flowhat", ops.concatenate([frame[..., :1]] * 2, axis=-1))
         units.tap("uncertainty", frame[..., :1] + 0.5)
+        units.tap("swerve", ops.reshape(state.memory.camera, (-1, 1, 1, 6)))
         if self.keep_peaks:
             units.tap("expectation", frame)
         return state, units
@@ -202,6 +209,7 @@ class PreCNetWarpCell(Cell):
             found["expectation"] = found["Ahat0"]
         motion = {"flow": Unit(0, 2, True), "flowhat": Unit(0, 2, False)}
         found |= {"continuity": Unit(WHOLE_FRAME, 1, True), "Ejitter": Unit(WHOLE_FRAME, 2, True)}
+        found["swerve"] = Unit(WHOLE_FRAME, 6, False)
         return found | motion | {"uncertainty": Unit(0, 1, False)}
 
 
@@ -220,7 +228,8 @@ class PreCNetWarp(Network):
         output_mode, extrap_start_time, **kwargs: See `Network`. The units are named as PreCNet's. There are
             also `flow` (measured, from each frame back to the one before), `flowhat` (predicted, back to the
             last real frame), `uncertainty` (each pixel's expected absolute error), `continuity` (the chance
-            that there was no cut) and `Ejitter` (the error in the camera's predicted jitter).
+            that there was no cut), `swerve` (the predicted change in the camera's affine motion, which
+            without signals is its jitter) and `Ejitter` (the error in that jitter).
     """
 
     needs = InputSpec(any_size=True)

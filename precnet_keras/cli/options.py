@@ -99,6 +99,12 @@ def add_array_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_signals(parser: argparse.ArgumentParser) -> None:
+    """Add `--signals`."""
+    text = "signals such as steering, by frame or by `seconds`; `beside` takes each video's NAME.csv"
+    parser.add_argument("--signals", metavar="FILE.csv", help=text)
+
+
 def add_playback(parser: argparse.ArgumentParser) -> None:
     """Add the options of a command that runs a model along one recording."""
     parser.add_argument("--recording", metavar="NAME", help="one of several (default: the newest or first)")

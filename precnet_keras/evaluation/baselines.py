@@ -60,7 +60,9 @@ def constant(seen: np.ndarray, steps: int) -> np.ndarray:
 class Baseline(Forecaster):
     """A function of ours, whose forecasts need no check."""
 
-    def forecast(self, seen: np.ndarray, steps: int, bounded: bool = False) -> np.ndarray:
+    def forecast(
+        self, seen: np.ndarray, steps: int, bounded: bool = False, signals: np.ndarray | None = None
+    ) -> np.ndarray:
         return self.function(seen, steps).astype(np.float32)
 
 

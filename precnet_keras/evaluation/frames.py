@@ -2,9 +2,9 @@
 
 import dataclasses
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -25,7 +25,7 @@ from precnet_keras.evaluation.frame_report import RESERVED_NAMES, FrameReport, S
 from precnet_keras.evaluation.lineup import Lineup, as_forecasters, models_of
 from precnet_keras.evaluation.protocols import Protocol
 from precnet_keras.evaluation.report import Accumulator, Rows, middles
-from precnet_keras.inference.forecaster import SEEN, Forecaster
+from precnet_keras.inference.forecaster import SEEN, Forecaster, signal_columns
 from precnet_keras.metrics import (
     FRAME_METRICS,
     FSS_WINDOW,
@@ -75,7 +75,7 @@ def evaluate(
         window: The side of the windows of FSS, in pixels.
         silence: Units to hold at zero in each of our models.
         **reading: `size` and `fps` replace those that the first model was trained on, for raw footage.
-            `axes`, `missing` and the others that describe the data are as for `open_data`.
+            `signals`, `missing` and the others that describe the data are as for `open_data`.
     """
     plan = Protocol.named(protocol, horizon, overlap, SEEN if seen is None else seen)
     chosen, levels = (
@@ -109,7 +109,8 @@ def evaluate(
         homes = (frames.recordings[number] for number in numbers)
         places = {start: (x.name, start - x.start) for start, x in zip(starts.tolist(), homes, strict=True)}
         trained, notes = checks.audit(frames, ours, plan.length)
-        per_clip, scored, samples = _score(frames, places, plan, forecasters, chosen, users)
+        entries = _entries(forecasters, frames, len(starts), notes.append)
+        per_clip, scored, samples = _score(frames, places, plan, entries, chosen, users)
     if not scored.any():
         raise InputError(f"No clip of {frames.name} has a pixel that was measured both before and after.")
     if not scored.all():
@@ -122,7 +123,7 @@ def evaluate(
         for each in forecasters
         if each.clipped
     ]
-    notes += _notes_on_models(scores, copy_last, constant)
+    notes += _notes_on_models(scores[: len(forecasters)], copy_last, constant)
     notes += _notes_on_metrics(everyone, shown, frames.format, len(starts) * plan.horizon)
     if (recordings := len(set(numbers))) < bootstrap.FEWEST_RECORDINGS:
         notes.append(
@@ -150,9 +151,11 @@ def evaluate(
         differences=bootstrap.differences(per_clip, chosen, numbers, scored),
         per_clip=per_clip,
         places=list(places.values()),
-        parameters={each.name: each.model.count_params() for each in forecasters if each.model is not None},
+        parameters={
+            x.name: x.forecaster.model.count_params() for x in entries if x.forecaster.model is not None
+        },
         trained_on=trained,
-        clipped={each.name: each.clipped for each in forecasters},
+        clipped={each.name: each.forecaster.clipped for each in entries},
         silenced=silenced,
         paper=tuple(Scores(*row) for row in paper.items()),
         matches_paper=matches,
@@ -218,15 +221,45 @@ def _is_bounded(frames: FrameSet) -> bool:
     return not (frames.format.in_units or overshoot(frames.span, frames.format.scale, frames.format.offset))
 
 
+class _Entry(NamedTuple):
+    """A row of the table: a forecaster, its signals' columns, and how many clips on it takes them from."""
+
+    name: str
+    forecaster: Forecaster
+    columns: list[int]
+    offset: int = 0
+
+
+def _entries(
+    forecasters: Sequence[Forecaster], frames: FrameSet, clips: int, report: Callable[[str], object]
+) -> list[_Entry]:
+    """Each forecaster. One with signals comes again with another clip's, to show whether it uses them."""
+    columns = signal_columns(forecasters, frames.format, frames.name, report)
+    entries = [_Entry(each.name, each, own) for each, own in zip(forecasters, columns, strict=True)]
+    shuffled = (
+        x._replace(name=f"{x.name}, signals shuffled", offset=clips // 2) for x in entries if x.columns
+    )
+    return [*entries, *(shuffled if clips > 1 else ())]
+
+
 def _forecasts(
-    frames: FrameSet, starts: list[int], plan: Protocol, forecasters: Sequence[Forecaster]
+    frames: FrameSet, starts: list[int], plan: Protocol, entries: Sequence[_Entry]
 ) -> Iterator[tuple[int, np.ndarray, dict[str, np.ndarray]]]:
-    """Each clip's start and frames, with each forecaster's forecast of those that it has not seen."""
-    size = min(each.batch_size for each in forecasters)
+    """Each clip's start and frames, with each entry's forecast of those that it has not seen."""
+    size = min(each.forecaster.batch_size for each in entries)
     for first in range(0, len(starts), size):
         clips = np.stack([frames.read(start, start + plan.length) for start in starts[first : first + size]])
-        seen = clips[:, : plan.seen]
-        results = {each.name: each.forecast(seen, plan.horizon, _is_bounded(frames)) for each in forecasters}
+        results = {}
+        for name, forecaster, columns, offset in entries:
+            others = (starts[(first + at + offset) % len(starts)] for at in range(len(clips)))
+            rows = (
+                np.stack([frames.read_signals(x, x + plan.length)[:, columns] for x in others])
+                if columns
+                else None
+            )
+            results[name] = forecaster.forecast(
+                clips[:, : plan.seen], plan.horizon, _is_bounded(frames), rows
+            )
         for at, clip in enumerate(clips):
             yield starts[first + at], clip, {name: each[at] for name, each in results.items()}
 
@@ -235,7 +268,7 @@ def _score(
     frames: FrameSet,
     places: dict[int, tuple[str, int]],
     plan: Protocol,
-    forecasters: Sequence[Forecaster],
+    entries: Sequence[_Entry],
     metrics: Sequence[Metric],
     one_thread: bool,
 ) -> tuple[Rows, np.ndarray, list[Sample]]:
@@ -279,7 +312,7 @@ def _score(
 
     threads = 1 if one_thread else min(psutil.cpu_count() or 1, _MOST_THREADS)
     pending: deque[Future[Rows]] = deque()
-    clips = _forecasts(frames, starts, plan, forecasters)
+    clips = _forecasts(frames, starts, plan, entries)
     with (
         tqdm(clips, "Scoring", len(starts), unit=" clips", disable=None, leave=False) as bar,
         ThreadPoolExecutor(threads) as pool,

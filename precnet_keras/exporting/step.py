@@ -41,7 +41,7 @@ def export(
     The inputs are `frame`, float32 in [0, 1] of (1, height, width, channels), and the state. The outputs are
     `prediction`, of the next frame; the model's other results, such as `uncertainty` or `depth`; and
     `next_<name>` for each input of the state. A stream starts from zeros. It computes in float32, whatever
-    the model's precision.
+    the model's precision. A model with signals also takes `signals`, of (1, steps, columns).
 
     Args:
         model: One of ours, any Keras model that `evaluate` scores, or the path or name of either.
@@ -70,7 +70,9 @@ def export(
         model = model.with_network(dtype="float32")
     needed = _COPIES_OF_UNITS * 4.0 * model.network.rollout({}).floats(height, width)
     require_memory(needed, f"Exporting at {height}x{width}", "Choose a smaller --size.")
-    exported = dataclasses.replace(frame_format, height=height, width=width, channels=channels)
+    exported = dataclasses.replace(
+        frame_format, height=height, width=width, channels=channels, signals=model.spec.signals
+    )
     kinds = [".onnx", ".savedmodel", ".tf", FOLDER]
     with new_outputs([Path(path)], kinds, overwrite=overwrite) as [draft], waiting("Exporting"):
         step, metadata = (
@@ -84,7 +86,7 @@ def _one_step(model: PredictiveModel, height: int, width: int, channels: int, st
     import tensorflow as tf
 
     cell = model.network.cell
-    units = cell.units()
+    units, signals = cell.units(), model.spec.signals
     heads = [*model.heads, *cell.results]
     rollout = model.network.rollout(
         {"prediction": Readout("Ahat0")} | {unit: Readout(unit) for unit in heads}
@@ -106,12 +108,15 @@ def _one_step(model: PredictiveModel, height: int, width: int, channels: int, st
         return {unit: (after if units[unit].sees_frame else before)[unit] for unit in heads}
 
     def step(shown: Any, *given: Any) -> dict[str, Any]:
+        rows, given = (
+            (ops.unstack(given[0], steps, axis=1), given[1:]) if signals else ([None] * steps, given)
+        )
         kernels, frame = tree.map_structure(constant, weights), to_network_frames(shown, cell.channels)
         parts = [x + origin if origin.any() else x for x, origin in zip(given, origins.values(), strict=True)]
-        state, results = rollout.step(kernels, tree.pack_sequence_as(first, parts), frame)
+        state, results = rollout.step(kernels, tree.pack_sequence_as(first, parts), frame, False, rows[0])
         ahead, later = [dict(results)], state
-        for _ in range(steps - 1):
-            later, outputs = rollout.step(kernels, later, frame, True)
+        for row in rows[1:]:
+            later, outputs = rollout.step(kernels, later, frame, True, row)
             ahead.append(outputs)
         for name in _AHEAD.keys() & results.keys() if steps > 1 else ():
             results[_AHEAD[name]] = ops.stack([each[name] for each in ahead], axis=1)
@@ -123,7 +128,9 @@ def _one_step(model: PredictiveModel, height: int, width: int, channels: int, st
             results[f"next_{name}"] = x - origin if origin.any() else x
         return results | afresh(kernels, frame) if model.static else results
 
-    shapes = {"frame": (1, height, width, channels)}
+    shapes: dict[str, Any] = {"frame": (1, height, width, channels)} | (
+        {"signals": (1, steps, len(signals))} if signals else {}
+    )
     shapes |= {name: origin.shape for name, origin in origins.items()}
     signature = [tf.TensorSpec(shape, name=name) for name, shape in shapes.items()]
     return tf.function(step, input_signature=signature, autograph=False)

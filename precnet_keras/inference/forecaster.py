@@ -1,5 +1,6 @@
 """The one contract for whatever forecasts frames: our models, other Keras models, functions and baselines."""
 
+import inspect
 import itertools
 import os
 import pkgutil
@@ -18,6 +19,7 @@ from precnet_keras.data_utils.io import user_code
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.missing import ever_measured, gaps_filled
 from precnet_keras.data_utils.normalization import Span
+from precnet_keras.data_utils.signals import columns_for
 from precnet_keras.data_utils.types import FrameFormat
 from precnet_keras.inference.clamps import Clamp
 from precnet_keras.inference.headroom import for_data
@@ -66,13 +68,23 @@ class Forecaster:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name, self.function = name, function
 
-    def forecast(self, seen: np.ndarray, steps: int, bounded: bool = False) -> np.ndarray:
+    def forecast(
+        self, seen: np.ndarray, steps: int, bounded: bool = False, signals: np.ndarray | None = None
+    ) -> np.ndarray:
         """The frames that follow, as floats: (batch, seen, H, W, C) -> (batch, steps, H, W, C).
 
         Args:
             bounded: Whether the frames are pictures, which are clipped to [0, 1].
+            signals: (batch, seen + steps, columns), if it takes them.
         """
-        return self._frames(self.function(as_floats(seen), steps), seen, bounded, steps)
+        more = {} if signals is None else {"signals": signals.copy()}
+        return self._frames(self.function(as_floats(seen), steps, **more), seen, bounded, steps)
+
+    @property
+    def takes_signals(self) -> bool:
+        """Whether its spec names signals, or it is a function with an argument of that name."""
+        named = self.model is None and "signals" in inspect.signature(self.function).parameters
+        return bool(self.spec.signals or named)
 
     def stream(self, units: Sequence[str], clamp: Clamp = None, steps: int | None = None) -> UnitStream:
         """It takes a frame at a time, and returns these units. The arguments are those of `NetworkStream`."""
@@ -141,7 +153,9 @@ class KerasForecaster(Forecaster):
             _, seen, height, width, channels = self._inputs[0].shape
             self.spec = InputSpec(channels, size=height and width and (height, width), seen=seen)
 
-    def forecast(self, seen: np.ndarray, steps: int, bounded: bool = False) -> np.ndarray:
+    def forecast(
+        self, seen: np.ndarray, steps: int, bounded: bool = False, signals: np.ndarray | None = None
+    ) -> np.ndarray:
         shown = as_floats(in_channels(seen, 3) if self.spec.channels == 3 else seen)
         frames, length = np.stack(list(map(gaps_filled, shown))), seen.shape[1]
         while frames.shape[1] < length + steps:
@@ -180,11 +194,14 @@ class ModelForecaster(Forecaster):
         for unit in set(clamp or ()) - set(self.units):
             raise InputError(f"{name} has no unit {unit!r}. Its units are: {', '.join(self.units)}.")
 
-    def forecast(self, seen: np.ndarray, steps: int, bounded: bool = False) -> np.ndarray:
+    def forecast(
+        self, seen: np.ndarray, steps: int, bounded: bool = False, signals: np.ndarray | None = None
+    ) -> np.ndarray:
         stream, results = self.stream(["Ahat0"]), []
         for batch in stream.batches(len(seen)):
-            stream.skim(seen[batch])
-            results.append([units["Ahat0"] for units in itertools.islice(stream.extrapolate(), steps)])
+            stream.skim(seen[batch], None if signals is None else signals[batch])
+            rows = [] if signals is None else [None, *signals[batch, seen.shape[1] + 1 :].swapaxes(0, 1)]
+            results.append([units["Ahat0"] for units in itertools.islice(stream.extrapolate(rows), steps)])
         frames = in_channels(np.concatenate([np.stack(each, axis=1) for each in results]), seen.shape[-1])
         return self._frames(frames, seen, bounded) if bounded else frames
 
@@ -217,6 +234,25 @@ def as_forecaster(given: Forecastable, name: str | None = None, clamp: Clamp = N
     if not callable(given):
         raise InputError(f"Expected a model, a path or a function, but got {type(given).__name__}.")
     return KerasForecaster(name, given) if isinstance(given, keras.Model) else Forecaster(name, given)
+
+
+def signal_columns(
+    forecasters: Sequence[Forecaster], data: FrameFormat, name: str, report: Callable[[str], object]
+) -> list[list[int]]:
+    """For each forecaster, the places of its signals among the data's. A line says what is unused."""
+    for each in () if data.signals else forecasters:
+        if each.spec.signals:
+            report(
+                f"{each.name} takes signals, but {name} has none, so they count as missing. See --signals."
+            )
+    if data.signals and not any(each.takes_signals for each in forecasters):
+        report(f"The signals of {name} are not used, since no model here was trained with any.")
+    return [
+        columns_for(each.spec.signals or data.signals, data.signals, name)
+        if data.signals and each.takes_signals
+        else []
+        for each in forecasters
+    ]
 
 
 def label(given: Any) -> str:

@@ -64,6 +64,7 @@ def probe(
     reduce: str | None = None,
     channels: Sequence[int] | None = None,
     clamp: Clamp = None,
+    signals: ArrayLike | None = None,
     iterations: int | None = None,
     every_iteration: bool = False,
 ) -> dict[str, np.ndarray]:
@@ -76,10 +77,11 @@ def probe(
         clamp: Hold units at fixed values while the network runs: `{"Rtd2": 0}` silences one. A value
             broadcasts against the unit's map, and NaN leaves an entry free, so a vector picks channels.
             A `Lesion` holds it only for some frames, and so does an array with a recording's five axes.
+        signals: (batch, time, columns), for a model that takes them.
         iterations: Run the two phases this many times on each frame, in place of the model's own number.
             Entry t of a top-down unit still has not seen frame t. Any other is from the last iteration.
         every_iteration: Record them all, along an axis after time. Only in the first has a top-down unit
             not seen the frame.
     """
     settling = {"iterations": iterations, "every_iteration": every_iteration}
-    return probe_stream(model, units, reduce, channels, clamp, **settling).record(clips)
+    return probe_stream(model, units, reduce, channels, clamp, **settling).record(clips, signals)

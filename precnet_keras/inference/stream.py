@@ -1,13 +1,14 @@
 """Forecast from clips, or from frames as they come."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
+from precnet_keras.data_utils.signals import checked_rows
 from precnet_keras.inference.clamps import Clamp
 from precnet_keras.inference.forecaster import Forecastable, as_forecaster
 from precnet_keras.layers.frames import as_frames, checked_frames, in_channels
@@ -34,37 +35,70 @@ class Stream:
         """What the latest `observe` returned."""
         return next(self._predictions()) if self._units.started else None
 
-    def observe(self, frame: ArrayLike) -> np.ndarray:
+    def observe(self, frame: ArrayLike, signals: ArrayLike | None = None) -> np.ndarray:
         """Take in a frame (height, width, channels) and return the prediction of the next, as floats.
 
         Frames of several clips, as (batch, height, width, channels), give a prediction for each.
+
+        Args:
+            signals: For a model that takes them, the row of the next frame.
         """
-        self._units.take_in(frame)
+        self._units.take_in(frame, signals)
         self._channels = np.shape(frame)[-1]
         return next(self._predictions())
 
-    def forecast(self, steps: int) -> np.ndarray:
-        """The next `steps` frames, as ([batch,] steps, H, W, C). The stream stays where it is."""
-        _check_steps(steps, next(self._predictions()).size)
-        return np.stack(list(itertools.islice(self._predictions(), steps)), axis=-4)
+    def expect(self, signals: ArrayLike) -> np.ndarray:
+        """Give the next frame's row of signals after `observe`, and get a new prediction."""
+        self._units.expect(signals)
+        return next(self._predictions())
 
-    def _predictions(self) -> Iterator[np.ndarray]:
-        return (in_channels(units["Ahat0"], self._channels) for units in self._units.extrapolate())
+    def forecast(self, steps: int, signals: ArrayLike | None = None) -> np.ndarray:
+        """The next `steps` frames, as ([batch,] steps, H, W, C). The stream stays where it is.
+
+        Args:
+            signals: A row for each of those frames, as ([batch,] steps, columns).
+        """
+        coming = next(self._predictions())
+        _check_steps(steps, coming.size)
+        rows = (
+            ()
+            if signals is None
+            else np.moveaxis(checked_rows(signals, *coming.shape[:-3], steps, None), -2, 0)
+        )
+        return np.stack(list(itertools.islice(self._predictions(rows), steps)), axis=-4)
+
+    def _predictions(self, rows: Iterable[ArrayLike] = ()) -> Iterator[np.ndarray]:
+        return (in_channels(units["Ahat0"], self._channels) for units in self._units.extrapolate(rows))
 
 
-def forecast(model: Forecastable, clips: ArrayLike, steps: int = 1, clamp: Clamp = None) -> np.ndarray:
+def forecast(
+    model: Forecastable,
+    clips: ArrayLike,
+    steps: int = 1,
+    clamp: Clamp = None,
+    *,
+    signals: ArrayLike | None = None,
+) -> np.ndarray:
     """The `steps` frames that follow each clip: (batch, time, H, W, C) -> (batch, steps, H, W, C).
 
-    `model` is anything that `evaluate` scores.
+    Args:
+        model: Anything that `evaluate` scores.
+        signals: (batch, time + steps, columns). The prediction of a frame reads the rows up to its own.
     """
     forecaster, clips = as_forecaster(model, clamp=clamp), as_frames(clips)
+    spec = forecaster.spec
     if clamp and len(forecaster.units) == 1:
         raise InputError(f"{forecaster.name} has no units to hold.")
-    checked = checked_frames(
-        clips, "batch, time, height, width", forecaster.spec.channels, forecaster.accepted
+    _check_steps(
+        steps,
+        checked_frames(clips, "batch, time, height, width", spec.channels, forecaster.accepted)[:, 0].size,
     )
-    _check_steps(steps, checked[:, 0].size)
-    return forecaster.forecast(clips, steps)
+    if signals is None:
+        return forecaster.forecast(clips, steps)
+    if not forecaster.takes_signals:
+        raise InputError(f"{forecaster.name} takes no signals. Train it with some first.")
+    rows = checked_rows(signals, len(clips), clips.shape[1] + steps, len(spec.signals) or None)
+    return forecaster.forecast(clips, steps, signals=rows)
 
 
 def _check_steps(steps: int, values_per_step: int) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -15,6 +15,7 @@ from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.io.progress import waiting
+from precnet_keras.data_utils.signals import checked_rows
 from precnet_keras.inference.clamps import Clamp, Schedule
 from precnet_keras.layers.activations import fixed
 from precnet_keras.layers.cell import Cell, Unit
@@ -26,6 +27,8 @@ from precnet_keras.layers.rollout import Clamps, Readout, Rollout
 from precnet_keras.models.predictive import PredictiveModel
 
 Units = dict[str, np.ndarray]
+Row = np.ndarray | None
+"""The signals of one frame, as (batch, columns)."""
 
 _COPIES_OF_UNITS = 4  # A step's peak memory, in multiples of all its units.
 
@@ -38,8 +41,11 @@ class UnitStream:
 
     Attributes:
         units: Those that it returns.
+        signals: The names of those that it takes.
         repeats: If not 0, every frame is shown this many times, from a fresh state.
     """
+
+    signals: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -57,13 +63,13 @@ class UnitStream:
         """The state before frames like these, and its units."""
         raise NotImplementedError
 
-    def _advance(self, state: Any, pixels: np.ndarray | None) -> tuple[Any, Any]:
-        """The next state and its units. Without a frame, the forecast goes on."""
+    def _advance(self, state: Any, pixels: np.ndarray | None, row: Row) -> tuple[Any, Any]:
+        """The next state and its units. Without a frame, the forecast goes on. `row` is the next frame's."""
         raise NotImplementedError
 
-    def _pass(self, state: Any, pixels: np.ndarray) -> Any:
+    def _pass(self, state: Any, pixels: np.ndarray, row: Row) -> Any:
         """The next state, where its units are not wanted."""
-        return self._advance(state, pixels)[0]
+        return self._advance(state, pixels, row)[0]
 
     def reset(self) -> None:
         """Forget the frames so far. The next may be of another size."""
@@ -76,48 +82,74 @@ class UnitStream:
         """Whether it has been given a frame."""
         return self._state is not None
 
-    def step(self, frame: ArrayLike) -> Units:
-        """Take in a frame of ([batch,] height, width, channels), and return each unit's entry for it."""
-        return self._arrays(self.take_in(frame))
+    def step(self, frame: ArrayLike, signals: ArrayLike | None = None) -> Units:
+        """Take in a frame of ([batch,] height, width, channels), and return each unit's entry for it.
 
-    def take_in(self, frame: ArrayLike, predict: bool = True) -> dict[str, Any]:
+        `signals` is the row of the frame after it.
+        """
+        return self._arrays(self.take_in(frame, signals))
+
+    def take_in(
+        self, frame: ArrayLike, signals: ArrayLike | None = None, predict: bool = True
+    ) -> dict[str, Any]:
         """`step`, with the units as the backend holds them. Without `predict`, another frame must follow."""
         alone = np.ndim(frame) != 4
         frames = self.checked(frame, "height, width" if alone else "batch, height, width")
         frames = frames.reshape(-1, *frames.shape[-3:])
         if self.started and not self.repeats and frames.shape != self._shape:
             raise InputError(f"Frames must keep their shape {self._shape}. Received: {frames.shape}")
-        pixels = as_floats(frames)
+        pixels, row = as_floats(frames), self._row(signals, () if alone else frames.shape[:1])
         self._shape: tuple[int, ...] = frames.shape
         self._clips = 0 if alone else slice(None)
         with nullcontext() if self.started else waiting("Compiling the network"):
             if not self.started or self.repeats:
                 self._state, self._latest = self._begin(pixels)
             if not predict:
-                self._state = self._pass(self._state, pixels)
+                self._state = self._pass(self._state, pixels, row)
                 return {}
             for _ in range(self.repeats or 1):
                 before = self._latest
-                self._state, self._latest = self._advance(self._state, pixels)
+                self._last_step: tuple[Any, Any] = (self._state, pixels) if self.signals else (None, None)
+                self._state, self._latest = self._advance(self._state, pixels, row)
         return {name: self._entry(name, before.get(name)) for name in self.units}
 
     def _entry(self, name: str, before: Any) -> Any:
         """A step makes the top-down units of the next frame, so this frame's were made by the step before."""
         return self._latest[name] if self.units[name].sees_frame else before
 
-    def skim(self, clips: np.ndarray) -> None:
-        """Take in (batch, time, height, width, channels), for the sake of what follows."""
-        for t, frames in enumerate(clips.swapaxes(0, 1), start=1):
-            self.take_in(frames, predict=t == clips.shape[1])
+    def _row(self, signals: ArrayLike | None, batch: tuple[int, ...]) -> Row:
+        if signals is None:
+            return None
+        if not self.signals:
+            raise InputError("This model takes no signals. Train it with some first.")
+        return checked_rows(signals, *batch, len(self.signals)).reshape(-1, len(self.signals))
 
-    def extrapolate(self) -> Iterator[Units]:
-        """The top-down units of each frame to come, from the model's own predictions. No state changes."""
+    def skim(self, clips: np.ndarray, signals: np.ndarray | None = None) -> None:
+        """Take in (batch, time, ...) for the sake of what follows. Any signals have a row more than that."""
+        for t, frames in enumerate(clips.swapaxes(0, 1), start=1):
+            self.take_in(frames, None if signals is None else signals[:, t], predict=t == clips.shape[1])
+
+    def expect(self, signals: ArrayLike) -> None:
+        """Predict the coming frame again, with this row in place of the one that was given for it."""
+        self._state, self._latest = self._revised(signals)
+
+    def _revised(self, signals: ArrayLike | None) -> tuple[Any, Any]:
         if not self.started:
             raise InputError("A stream must observe a frame before it can forecast.")
-        state, units = self._state, self._latest
+        row = self._row(signals, () if self._clips == 0 else self._shape[:1])
+        return (self._state, self._latest) if row is None else self._advance(*self._last_step, row)
+
+    def extrapolate(self, signals: Iterable[ArrayLike | None] = ()) -> Iterator[Units]:
+        """The top-down units of each frame to come, from the model's own predictions. No state changes.
+
+        `signals` has a row for each of those frames. The first may be None, to keep the one that was given.
+        """
+        rows = iter(signals)
+        state, units = self._revised(next(rows, None))
         while True:
             yield self._arrays(units)
-            state, units = self._advance(state, None)
+            row = self._row(next(rows, None), () if self._clips == 0 else self._shape[:1])
+            state, units = self._advance(state, None, row)
 
     def batches(self, count: int) -> Iterator[slice]:
         """Which of `count` clips to run together. The stream is reset for each batch."""
@@ -127,13 +159,15 @@ class UnitStream:
             self._share, self._of = slice(start, start + size), count
             yield self._share
 
-    def record(self, clips: ArrayLike) -> Units:
+    def record(self, clips: ArrayLike, signals: ArrayLike | None = None) -> Units:
         """The units of whole clips, each as (batch, time, ...)."""
         clips = self.checked(clips, "batch, time, height, width")
+        rows = None if signals is None else checked_rows(signals, *clips.shape[:2], len(self.signals) or None)
         recording: Units = {}
         for batch in self.batches(len(clips)):
             for t in range(clips.shape[1]):
-                units = self.step(clips[batch, t])
+                coming = [] if rows is None or t + 1 == clips.shape[1] else [rows[batch, t + 1]]
+                units = self.step(clips[batch, t], *coming)
                 recording = recording or allocate({n: x[0] for n, x in units.items()}, *clips.shape[:2])
                 for name, value in units.items():
                     recording[name][batch, t] = value
@@ -159,7 +193,7 @@ class WindowStream(UnitStream):
     def _begin(self, pixels: np.ndarray) -> tuple[Any, Any]:
         return (pixels[:, None].repeat(self._seen, axis=1), None, 0), {"Ahat0": np.zeros_like(pixels)}
 
-    def _advance(self, state: Any, pixels: np.ndarray | None) -> tuple[Any, Any]:
+    def _advance(self, state: Any, pixels: np.ndarray | None, row: Row) -> tuple[Any, Any]:
         window, made, spent = state
         if pixels is not None:
             window, spent = np.concatenate([window[:, 1:], pixels[:, None]], axis=1), 0
@@ -196,6 +230,7 @@ class NetworkStream(UnitStream):
         every_iteration: bool = False,
     ) -> None:
         network = self._network = model.network
+        self.signals, self._windowed = network.spec.signals, bool(network.spec.seen)
         iterations = network.iterations if iterations is None else network.checked_iterations(iterations)
         self._plan = policy.plan(network, "stream", steps=steps and steps * (repeats or 1) * iterations)
         self._schedule, self._every_iteration = Schedule(clamp), every_iteration
@@ -236,21 +271,25 @@ class NetworkStream(UnitStream):
         state, units = self._start(self._clamps._replace(next=self._clamps.now), self._kernels, self._blank)
         return (state, 0), units
 
-    def _advance(self, state: Any, pixels: np.ndarray | None) -> tuple[Any, Any]:
+    def _advance(self, state: Any, pixels: np.ndarray | None, row: Row) -> tuple[Any, Any]:
         (state, t), frame = state, self._blank if pixels is None else ops.convert_to_tensor(pixels)
         clamps = self._held(t, self._share) if self._schedule.varies else self._clamps
         # As an array, the switch is an input of one compiled step. As a `bool`, it lets a cell skip work.
         switch = pixels is None if self._plan.eager else np.array(pixels is None)
-        state, units = self._step(clamps, self._kernels, state, frame, switch)
+        state, units = self._step(clamps, self._kernels, state, frame, switch, self._tensor(row))
         return (state, t + 1), units
 
-    def _pass(self, state: Any, pixels: np.ndarray) -> Any:
+    def _pass(self, state: Any, pixels: np.ndarray, row: Row) -> Any:
         """A network that remembers only frames need not run."""
-        if not self._network.spec.seen:
-            return super()._pass(state, pixels)
-        return self._observe(self._clamps, self._kernels, state[0], ops.convert_to_tensor(pixels)), state[
-            1
-        ] + 1
+        if not self._windowed:
+            return super()._pass(state, pixels, row)
+        (state, t), frame = state, ops.convert_to_tensor(pixels)
+        return self._observe(self._clamps, self._kernels, state, frame, self._tensor(row)), t + 1
+
+    def _tensor(self, row: Row) -> Any:
+        """A missing row is NaN, so that one compiled step serves both."""
+        missing = np.full((self._shape[0], len(self.signals)), np.nan, "float32")
+        return ops.convert_to_tensor(missing if row is None else row) if self.signals else None
 
     def _entry(self, name: str, before: Any) -> Any:
         """Of a top-down unit's iterations, the first was made before the frame came."""
@@ -273,7 +312,7 @@ def _compile(
         return rollout(clamps).step(*arguments)
 
     def observe(clamps: Any, *arguments: Any) -> Any:
-        return rollout(clamps).observe(*arguments)[0]
+        return rollout(clamps).observe(*arguments)
 
     def rollout(clamps: Any) -> Rollout:
         return driver(cell(), {each.unit: each for each in readouts}, clamps, *settings)

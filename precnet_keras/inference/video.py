@@ -1,5 +1,6 @@
 """Run a model along footage and then past it, a frame at a time."""
 
+import dataclasses
 import itertools
 import math
 import os
@@ -16,15 +17,16 @@ from precnet_keras.data_utils.io.progress import frame_bar, note
 from precnet_keras.data_utils.loading import Data, name_of, open_footage, select_recordings
 from precnet_keras.data_utils.preprocessing import DEFAULT_FPS
 from precnet_keras.data_utils.readers.live import LiveSource
+from precnet_keras.data_utils.signals import KEY
 from precnet_keras.data_utils.transforms import check_channels, resize, with_channels
 from precnet_keras.data_utils.types import Frame
-from precnet_keras.inference.forecaster import Forecastable, as_forecaster, require_finite
+from precnet_keras.inference.forecaster import Forecastable, as_forecaster, require_finite, signal_columns
 from precnet_keras.inference.unit_stream import Units, UnitStream
 from precnet_keras.models.predictive import PredictiveModel
 
 Model = PredictiveModel | str | os.PathLike[str]
 _WARM_UP = 10  # frames that a model sees before the first one asked for, so that it has settled
-_MOST_STEPS = 10_000
+_MOST_STEPS, _NEXT = 10_000, "next signals"
 _TIME_LAPSE_FPS = 5.0
 _AHEAD_BYTES, _MOST_AHEAD = 50_000_000, 16  # of frames as floats
 T = TypeVar("T")
@@ -111,6 +113,7 @@ class Video:
         self.frame_format, found, self.span, sources, counts = open_footage(source, **reading)
         forecaster.suit(self.frame_format, self.span)
         self.model, clips = forecaster.model, list(found)
+        self._columns = signal_columns([forecaster], self.frame_format, self.name, note)[0]
         numbers = select_recordings(sources, recording, self.name, every)
         self.clips = [clips[n] for n in numbers]
         self.sources, self._counts = [sources[n] for n in numbers], [counts[n] for n in numbers]
@@ -143,9 +146,17 @@ class Video:
         return rates[0] if rates else DEFAULT_FPS
 
     def run(
-        self, stream: UnitStream, start: int = 0, count: int | None = None, steps: int = 0
+        self,
+        stream: UnitStream,
+        start: int = 0,
+        count: int | None = None,
+        steps: int = 0,
+        plan: np.ndarray | None = None,
     ) -> Iterator[PredictedFrame]:
-        """For each recording, `count` frames from the one numbered `start`, and then `steps` of forecast."""
+        """For each recording, `count` frames from the one numbered `start`, and then `steps` of forecast.
+
+        `plan` has the signals of the forecast, in place of those of any frames that follow.
+        """
         for name, value, least in (("steps", steps, 0), ("start", start, 0), ("frames", count, 1)):
             if value is not None and value < least:
                 raise InputError(f"{name} must be {least} or more, but got {value}.")
@@ -154,7 +165,8 @@ class Video:
         empty = True
         with frame_bar(0 if start and not count else self.length(0, count, steps) or 0, "Predicting") as bar:
             for clip in self.clips:
-                for each in self._along(stream, clip.name, self.ahead(clip.frames), start, count, steps):
+                frames = self._with_next_rows(self.ahead(clip.frames))
+                for each in self._along(stream, clip.name, frames, start, count, steps, plan):
                     for name in each.units:
                         require_finite(each.units[name], "The model")
                     bar.update()
@@ -164,6 +176,16 @@ class Video:
         if empty:
             raise InputError(f"{self.name} has no frame from number {start} on. Start earlier.")
 
+    def _with_next_rows(self, frames: Iterator[Frame]) -> Iterator[Frame]:
+        """Each frame with the signals of the one after it, as its extra `_NEXT`, if the model takes any."""
+        if not self._columns:
+            yield from frames
+            return
+        for frame, after in itertools.pairwise(itertools.chain(frames, [None])):
+            assert frame is not None
+            row = {_NEXT: after.extras[KEY][self._columns]} if after else {}
+            yield dataclasses.replace(frame, extras={**frame.extras, **row})
+
     def _along(
         self,
         stream: UnitStream,
@@ -172,6 +194,7 @@ class Video:
         start: int,
         count: int | None,
         steps: int,
+        plan: np.ndarray | None,
     ) -> Iterator[PredictedFrame]:
         before: deque[Frame] = deque(maxlen=_WARM_UP)
         for first in frames:
@@ -191,14 +214,16 @@ class Video:
             if covered is not None:
                 covered = covered | ~np.isnan(frame.pixels)
                 covered = None if covered.all() else covered
-            units = stream.step(actual)
+            units = stream.step(actual, frame.extras.get(_NEXT))
             if frame.index >= start:
                 yield PredictedFrame(name, frame, actual, units, 0, blank, covered)
                 blank = False
             del actual, units
-        forecast = stream.extrapolate()
+        coming: deque[np.ndarray | None] = deque([None])  # The first was given with the last frame.
+        forecast = stream.extrapolate((coming.popleft() for _ in range(steps)) if plan is None else plan)
         for ahead in range(1, steps + 1):
             units, unseen = next(forecast), next(frames, None)
+            coming.append(unseen.extras.get(_NEXT) if unseen else None)
             truth = self._pixels(unseen) if unseen else None
             yield PredictedFrame(name, unseen, truth, units, ahead, False, covered, frame.index)
             del units, truth

@@ -12,6 +12,8 @@ import keras
 import numpy as np
 
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.signals import columns_for
+from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.layers.frames import OUT_OF_RANGE, Range, as_frames, check_frames
 
 
@@ -34,6 +36,15 @@ def with_weights(x: Any, sample_weight: Any) -> dict[str, Any]:
             f"`sample_weight` must be (batch,) or (batch, time), here {shape}. Received: {weights.shape}"
         )
     return example | {"sample_weight": weights}
+
+
+def in_columns(data: Any, signals: tuple[str, ...]) -> Any:
+    """The same data. If it is a generator of signals, it then gives them in the order of a model's."""
+    if signals and isinstance(getattr(data, "frames", None), FrameSet) and data.signals:
+        columns_for(signals, data.frames.format.signals, data.frames.name)
+        data = copy.copy(data)
+        data.signals = signals
+    return data
 
 
 def checked(data: Any, accepted: Range) -> Any:

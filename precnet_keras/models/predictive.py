@@ -15,6 +15,7 @@ from keras import ops
 from precnet_keras.backend import policy
 from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.data_utils.signals import checked_rows, numbered
 from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import FrameFormat, Recording
 from precnet_keras.layers.activations import Tensor
@@ -34,9 +35,10 @@ from precnet_keras.layers.frames import (
 )
 from precnet_keras.layers.network import InputSpec, Network
 from precnet_keras.layers.rollout import Carry
+from precnet_keras.layers.steering import Signal
 from precnet_keras.models import losses
 from precnet_keras.models.heads import Head, default_heads
-from precnet_keras.models.inputs import checked, clips_in, with_weights
+from precnet_keras.models.inputs import checked, clips_in, in_columns, with_weights
 
 FORMAT_VERSION = 2
 
@@ -59,7 +61,10 @@ def _checking(method: Callable[..., Any]) -> Callable[..., Any]:
             given["validation_data"] = data if data[2] is None else (with_weights(data[0], data[2]), data[1])
         if given.get("sample_weight") is not None and hasattr(clips_in(given.get("x")), "shape"):
             given["x"] = with_weights(given["x"], given.pop("sample_weight"))
-        given |= {key: checked(given[key], self.accepted_range) for key in given.keys() & _DATA}
+        given |= {
+            key: checked(in_columns(given[key], self.spec.signals), self.accepted_range)
+            for key in given.keys() & _DATA
+        }
         try:
             return method(*call.args, **call.kwargs)
         except Exception:
@@ -234,6 +239,27 @@ class PredictiveModel(keras.Model):
         """A model with a copy of the weights, whose network has other constructor arguments."""
         return type(self)(**self.arguments() | {"network": self.network.copy(**changes)})
 
+    def with_signals(self, data: Any, names: Sequence[str] | None = None) -> Self:
+        """A copy that also takes signals, and predicts exactly what this model does until it is trained.
+
+        Args:
+            data: What their scales are measured on: a `SequenceGenerator` or a `FrameSet` that has signals,
+                or an array of (clips, time, columns).
+            names: Those of an array's columns.
+        """
+        if self.spec.signals:
+            raise InputError(f"{self.name} takes signals already: {', '.join(self.spec.signals)}.")
+        if isinstance(frames := getattr(data, "frames", data), FrameSet):
+            if not (names := frames.format.signals):
+                raise InputError(f"{frames.name} has no signals. Prepare it with --signals.")
+            recordings = [frames.read_signals(each.start, each.stop) for each in frames.recordings]
+        else:
+            recordings = list(checked_rows(data, None, None, len(names) if names else None))
+        columns = enumerate(names or numbered(recordings[0].shape[1]))
+        return self.with_network(
+            signals=[Signal.measured(name, [x[:, at] for x in recordings]) for at, name in columns]
+        )
+
     def remember(self, frames: FrameSet, recordings: Sequence[Recording], stretch: bool = False) -> None:
         """Note that the model learns from these recordings, and so expects footage in their format."""
         new = frames.meant_for
@@ -241,6 +267,7 @@ class PredictiveModel(keras.Model):
         self.frame_format = dataclasses.replace(
             new,
             channels=self.network.cell.channels,
+            signals=self.spec.signals,
             fps=new.fps or (known.fps if known.measured == new.measured else None),
             fit="stretch" if stretch or known.fit == "stretch" else new.fit,
         )
@@ -264,13 +291,17 @@ class PredictiveModel(keras.Model):
         self, example: Mapping[str, Tensor], training: bool = False, carry: Carry | None = None
     ) -> tuple[Tensor, dict[str, Tensor], Tensor]:
         """The frames as the network saw them, its outputs, and each clip's loss in the heads with targets."""
-        if unknown := example.keys() - {"clips", "sample_weight", *self.heads}:
+        if unknown := example.keys() - {"clips", "sample_weight", "signals", *self.heads}:
             raise InputError(f"This model has no head for the targets {min(unknown)!r}.")
         cell, heads = self.network.cell, [head for unit, head in self.heads.items() if unit in example]
         frames = to_network_frames(example["clips"], cell.channels)
         modes = [*self.loss_layer.modes, *(head.unit for head in heads), *(cell.side_units if carry else ())]
         with accepting(self.accepted_range):
-            timing = {"extrap_start_time": self.extrap_start_time} | ({"carry": carry} if carry else {})
+            timing: dict[str, Any] = {"extrap_start_time": self.extrap_start_time} | (
+                {"carry": carry} if carry else {}
+            )
+            if "signals" in example:
+                timing["signals"] = ops.convert_to_tensor(example["signals"])
             outputs = self.network(frames, output_mode=modes, training=training, **timing)
         total, filled = 0.0, ops.where(is_measured(frames), frames, 0.0)
         for head in heads:

@@ -16,10 +16,12 @@ from keras import tree
 from precnet_keras.data_utils.generated.generated_set import Generate, GeneratedSet, Generator
 from precnet_keras.data_utils.io import remote, user_code
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.data_utils.loading import Data, find_set, open_data, too_few_frames
+from precnet_keras.data_utils.loading import Data, find_set, is_raw, open_data, too_few_frames
 from precnet_keras.data_utils.readers.live import require_recording
 from precnet_keras.data_utils.readers.options import ArrayOptions
+from precnet_keras.data_utils.readers.signal_tables import BESIDE
 from precnet_keras.data_utils.sequences import clip_starts
+from precnet_keras.data_utils.signals import KEY
 from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import FrameFormat, Recording
 from precnet_keras.models.heads import Head
@@ -31,13 +33,14 @@ Sources: TypeAlias = Source | Sequence[tuple[Source, float]]
 """Footage or a function that makes clips, or several of those with the share of the clips that each gives."""
 
 Example = dict[str, np.ndarray]
-"""`clips`, and the targets of each head by its unit."""
+"""`clips`, any `signals`, and the targets of each head by its unit."""
 
 _HELD_OUT = 0.1
 _RECORDINGS_HASHED = 64
 _GENERATED = 64  # clips in a lap
 _ORDER, _AUGMENTATION, _MIX = range(3)  # they keep the streams of random numbers apart
 _GAMMA = 2.2
+_WITHOUT_SIGNALS = 0.1  # the share of the clips whose signals are hidden, so that a model can do without them
 _CROP_TRIES, _LEAST_MEASURED = 8, 0.25  # a crop with less than this share measured is drawn again
 _DESCRIBING = [field.name for field in dataclasses.fields(ArrayOptions)]
 _CURE = "Pass a smaller --clip-length, or give more footage."
@@ -49,6 +52,7 @@ class Split(NamedTuple):
     Attributes:
         context: How many frames at the start of each stretch are shown to the model, but never scored.
         share: Its weight among the sources of a run.
+        signals: The names of those that the model takes.
     """
 
     frames: FrameSet
@@ -56,6 +60,7 @@ class Split(NamedTuple):
     stretches: list[Recording]
     context: int = 0
     share: float = 1.0
+    signals: tuple[str, ...] = ()
 
     def frame_count(self) -> int:
         """How many frames the stretches hold, less their context."""
@@ -71,11 +76,16 @@ class Split(NamedTuple):
         compared = {
             each.name: getattr(shown, each.name) for each in dataclasses.fields(shown) if each.compare
         }
+        if shown.signals:
+            compared["signals"] = shown.signals
+            digest.update(self.frames.read_signals(self.stretches[0].start, self.stretches[0].stop).tobytes())
         return {"frames": self.frame_count(), "hash": digest.hexdigest(), **compared}
 
     def example(self, start: int, length: int, heads: Sequence[Head]) -> Example:
         """The clip that begins at frame `start`, with its targets."""
         targets = {head.unit: head.read(self.frames, start, start + length) for head in heads}
+        if self.signals:
+            targets[KEY] = self.frames.read_signals(start, start + length, self.signals)
         return {"clips": self.frames.read(start, start + length), **targets}
 
 
@@ -108,6 +118,8 @@ def open_splits(
 
     def opened(source: Any, like: FrameFormat | None, held_out: bool = False, **reading: Any) -> Split:
         if not isinstance(source, Generator):
+            if reading.get(KEY) is BESIDE and source is not first and not is_raw(source):
+                reading[KEY] = None
             frames = open_data(source, prefer=("val" if held_out else "train",), like=like, **reading)
             return _whole(stack.enter_context(frames), recipe.clip_length if held_out else recipe.span)
         count = recipe.validation_clips if held_out else _GENERATED
@@ -117,6 +129,8 @@ def open_splits(
     training = opened(first, like, **options)
     own = training.frames.format
     reading: dict[str, Any] = {key: options.get(key) for key in _DESCRIBING}
+    if options.get(KEY) is not None:  # A table is for the first source, so the others need their own.
+        reading[KEY] = BESIDE
     if val is None and (beside := find_set(first, "val")) != training.frames.path:
         val = first if isinstance(first, Generator) else beside
     if val is not None:
@@ -261,8 +275,16 @@ class Clips:
         is_map = self._measured and split.frames.stored_channels == 1 and not heads
         first = int(self._starts[0])
         known = all(head.mirrored(head.read(split.frames, first, first + 1)) is not None for head in heads)
+        if split.signals:
+            known = known and recipe.negated is not None
+            self._signs = np.ones(len(split.signals), "float32")
+            if unknown := set(recipe.negated or ()) - set(split.signals):
+                raise InputError(
+                    f"There is no signal {min(unknown)!r}. The signals are: {', '.join(split.signals)}."
+                )
+            self._signs[[split.signals.index(name) for name in recipe.negated or ()]] = -1
         self._flips_columns = recipe.flip and known and (is_map or bool(heads) or not self._measured)
-        self._flips_rows = recipe.flip and is_map
+        self._flips_rows = recipe.flip and is_map and not split.signals
         self._exposure = None if self._measured else recipe.exposure
 
     def augmentation(self) -> str:
@@ -293,13 +315,16 @@ class Clips:
         across, down = (
             -1 if x and random.random() < 0.5 else 1 for x in (self._flips_columns, self._flips_rows)
         )
-        example = {key: x[window] for key, x in example.items()}
+        example = {key: x if key == KEY else x[window] for key, x in example.items()}
         example["clips"] = example["clips"][:, ::down, ::across]
         if across < 0:
             example |= {head.unit: head.mirrored(example[head.unit]) for head in self.heads}  # type: ignore[misc]
         if self._exposure:
             gain = np.float32(2 ** (random.uniform(-self._exposure, self._exposure) / _GAMMA))
             example["clips"] = np.minimum(example["clips"] * gain, np.float32(1))
+        if KEY in example:
+            kept = np.float32(np.nan if random.random() < _WITHOUT_SIGNALS else 1)
+            example[KEY] = kept * example[KEY] * (self._signs if across < 0 else 1)
         return example
 
     def _shuffled(self, lap: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import keras
+import numpy as np
 from tqdm import tqdm
 
 from precnet_keras.backend import compile_cache
@@ -54,6 +55,7 @@ def train(
     no_echo: float | Sequence[float] | None = None,
     palette: str | os.PathLike[str] | None = None,
     zr: Sequence[float] | None = None,
+    signals: str | os.PathLike[str] | np.ndarray | None = None,
     tensorboard: bool = False,
     report: Callable[[str], object] = _say,
     **changes: Any,
@@ -77,7 +79,8 @@ def train(
         seed: Fixes the first weights, the order of the clips, and their crops and flips.
         strategy: `auto`, `one`, `mirrored`, `multi-worker`, `tpu:NAME`, a `tf.distribute.Strategy`, or on
             JAX a `keras.distribution.DataParallel`.
-        size, fps, axes, variable, missing, data_units, interval, no_echo, palette, zr: As for `open_data`.
+        size, fps, axes, variable, missing, data_units, interval, no_echo, palette, zr, signals: As for
+            `open_data`. A model learns the signals of its first source.
         tensorboard: Also log to `out/tensorboard`.
         report: Gets each line of the run's account of itself.
         **changes: Fields of the recipe to change, such as `batch_size=8`, and `horizon=N` to learn to
@@ -120,7 +123,7 @@ def train(
         size = size or config.needed_size(request.spec(chosen), first, axes=axes, variable=variable)
         options: dict[str, Any] = {"size": size, "fps": fps, "axes": axes, "variable": variable}
         options |= {"missing": missing, "data_units": data_units, "interval": interval}
-        options |= {"no_echo": no_echo, "palette": palette, "zr": zr}
+        options |= {"no_echo": no_echo, "palette": palette, "zr": zr, "signals": signals}
         options["horizon"] = request.recipe_changes.get("horizon")
         sources, validation = open_splits(stack, mix, val, chosen, request.like, **options)
         with hardware.scope():
@@ -129,6 +132,8 @@ def train(
             else:
                 model = config.make_model(request, chosen, sources[0].frames.format.channels)
                 model = config.for_measurements(model, request, sources[0].frames)
+                if sources[0].frames.format.signals and not model.spec.signals:
+                    model = model.with_signals(sources[0].frames)
                 chosen = config.scale_learning_rate(chosen, model, request.fine_tunes)
         settings = Settings.of(request, model, chosen, sources, validation)
         longer = earlier and earlier.longer(request, chosen)

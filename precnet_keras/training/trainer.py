@@ -62,6 +62,7 @@ class Trainer:
         steps: int | None,
         report: Callable[[str], object],
     ) -> None:
+        *sources, validation = (each._replace(signals=model.spec.signals) for each in (*sources, validation))
         self.model, self.recipe, self.sources = model, recipe, sources
         self.folder, self.hardware, self.request, self.report = folder, hardware, request, report
         self.progress, self._plotted, self._remembered = Progress(), -math.inf, False
@@ -310,6 +311,10 @@ class Trainer:
             f"{split.frame_count():,} frames{held_out}."
         )
         self.report(self.batches.sources[0].augmentation())
+        if signals := self.model.spec.signals:
+            lacking = [each.frames.name for each in (*self.sources, split) if not each.frames.format.signals]
+            missing = f" They are missing in {' and '.join(dict.fromkeys(lacking))}." if lacking else ""
+            self.report(f"Signals: {', '.join(signals)}.{missing}")
         if self.model.loss_layer.fitted != "prediction":
             self.report(
                 "Its forecasts keep the strength of the peaks. --no-keep-peaks gives the lowest RMSE."

@@ -10,13 +10,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from precnet_keras.catalog.pretrained import DEFAULT
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.loading import Data, own_size
 from precnet_keras.data_utils.readers import live
 from precnet_keras.data_utils.readers.options import ArrayOptions
+from precnet_keras.data_utils.readers.signal_tables import Table, read_table
 from precnet_keras.data_utils.readers.variables import require_extra
+from precnet_keras.data_utils.signals import columns_for
 from precnet_keras.data_utils.wording import counted
 from precnet_keras.inference.forecaster import Forecastable, Forecaster, as_forecaster
 from precnet_keras.inference.video import PredictedFrame, Video
@@ -30,7 +34,7 @@ from precnet_keras.writers.views import PANELS, Views
 _SIDES = {".gif": (640, 400), ".mp4": (None, 640), FOLDER: (None, 1280)}
 """The longest side of a frame that is shown alone, and of one beside others. None is no limit."""
 
-_STRIP_FRAMES, _MOST_COLUMNS = 5, 100
+_STEPS, _STRIP_FRAMES, _MOST_COLUMNS = 5, 5, 100
 _MOST_INLINE_BYTES = 30_000_000
 _INLINE = {
     ".gif": '<img src="data:image/gif;base64,{}">',
@@ -61,12 +65,13 @@ def write_predictions(
     model: Forecastable,
     source: Data,
     out: str | os.PathLike[str],
-    steps: int = 5,
+    steps: int | None = None,
     *,
     start: int = 0,
     frames: int | None = None,
     show: str | Sequence[str] | None = None,
     play_fps: float | None = None,
+    plan: str | os.PathLike[str] | None = None,
     overwrite: bool = True,
     **reading: Any,
 ) -> Written:
@@ -80,15 +85,20 @@ def write_predictions(
         out: A `.gif` or `.mp4` of actual, predicted and error; a `.png` strip of them; a folder, which gets a
             PNG of each prediction; a `.npy` or `.tif` of the predictions in the source's units, where entry t
             predicts frame t; or a `.nc` of the forecast alone, with the source's coordinates.
+        steps: By default 5, or as many as `plan` has rows.
         start: The number in the source of the first frame to show.
         frames: How many to show before the forecast. By default all, of which a strip keeps the last five.
         show: Any of `PANELS`, in place of the usual ones. A movie or a folder of just one holds bare frames.
         play_fps: The frame rate of a movie, in place of the footage's own.
+        plan: A CSV file with a row of signals for each forecast frame. Without it, the forecast has the
+            signals of any frames that follow in the source.
         overwrite: Replace an earlier output of this package. Any other file at `out` is always refused.
         **reading: `recording` names one of several; by default a movie plays all, and the other outputs take
             the newest of dated ones, or else the first. A model for any size takes raw footage whole, at
             its own size, unless `size` or `fit` is given. These and the other options are `open_data`'s.
     """
+    table = read_table(Path(plan)) if plan else None
+    steps = (len(table.rows) if table else _STEPS) if steps is None else steps
     path, columns = Path(out), (frames or _STRIP_FRAMES) + steps
     kind = kind_of(path)
     panels = _panels_for(kind, show)
@@ -107,7 +117,8 @@ def write_predictions(
         wanted = ["Ahat0", "uncertainty"] if "uncertainty" in panels or kind == ".nc" else ["Ahat0"]
         units = [name for name in wanted if name in known]
         stream = video.forecaster.stream(units, steps=video.length(start, frames, steps))
-        predictions, views = video.run(stream, start, frames, steps), Views(video, panels)
+        rows = _planned(table, video.forecaster, steps) if table else None
+        predictions, views = video.run(stream, start, frames, steps, rows), Views(video, panels)
         if kind == ".png":
             return Written(path, _write_strip(predictions, views, max(columns, 0), draft) - steps, steps)
         if kind == ".nc":
@@ -126,6 +137,14 @@ def write_predictions(
         with closing(video.ahead(predictions)) as made:
             formats.write(made, {draft: view}, lambda: play_fps or video.play_fps())
         return Written(path, counts[False], counts[True])
+
+
+def _planned(table: Table, forecaster: Forecaster, steps: int) -> np.ndarray:
+    if not forecaster.spec.signals:
+        raise InputError(f"{forecaster.name} takes no signals, so it cannot follow a plan.")
+    if table.seconds is not None or len(table.rows) < steps:
+        raise InputError(f"{table.label} needs a row for each of the {steps} forecast frames, and no times.")
+    return table.rows[:, columns_for(forecaster.spec.signals, table.names, table.label)]
 
 
 def _panels_for(kind: str, show: str | Sequence[str] | None) -> list[str]:

@@ -74,7 +74,7 @@ def with_flash(count, at):
 def copying(monkeypatch):
     """Make every network predict the frame before, so that the scores follow from the frames alone."""
 
-    def step(self, frame):
+    def step(self, frame, signals=None):
         before, self._state = self._state, frame / 255 if frame.dtype == np.uint8 else frame
         return {"Ahat0": np.zeros(frame.shape) if before is None else before}
 

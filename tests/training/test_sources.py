@@ -187,4 +187,5 @@ def test_a_packaged_models_recipe_teaches_every_weight(videos, tmp_path, name):
     assert [
         b.path for a, b in zip(first.weights, last.weights, strict=True) if (a.numpy() == b.numpy()).all()
     ] == []
-    assert last.frame_format == pk.load_model(RECIPES[name].preset).frame_format
+    ours, packaged = last.frame_format, pk.load_model(RECIPES[name].preset).frame_format
+    assert (ours.height, ours.width, ours.fps) == (packaged.height, packaged.width, packaged.fps)

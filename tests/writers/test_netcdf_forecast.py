@@ -20,11 +20,11 @@ class Persistence:
     def __init__(self, model, units, clamp, steps):
         self.reset = lambda: None
 
-    def step(self, frame):
+    def step(self, frame, signals=None):
         self.units = {"Ahat0": np.nan_to_num(frame)}
         return self.units
 
-    def extrapolate(self):
+    def extrapolate(self, signals):
         while True:
             yield self.units
 

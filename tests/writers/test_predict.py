@@ -198,14 +198,14 @@ class Doubtful:
     def __init__(self, model, units, clamp, steps):
         self.reset = lambda: None
 
-    def step(self, frame):
+    def step(self, frame, signals=None):
         ramp = np.linspace(0, 0.5, frame.shape[1], dtype="f4")[:, None]
         return {
             "Ahat0": np.full_like(frame, 0.5),
             "uncertainty": np.broadcast_to(ramp, (*frame.shape[:2], 1)),
         }
 
-    def extrapolate(self):
+    def extrapolate(self, signals):
         return iter(())
 
 

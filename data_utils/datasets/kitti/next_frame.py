@@ -11,6 +11,7 @@ from precnet_keras.data_utils.io.archives import Member, read_each
 from precnet_keras.data_utils.io.download import fetch
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.readers.images import decode_image
+from precnet_keras.data_utils.readers.signal_tables import OXTS, attach, oxts_rows
 from precnet_keras.data_utils.readers.source import Source
 from precnet_keras.data_utils.types import Frame
 
@@ -30,9 +31,15 @@ def open_camera(files: dict[int, Member], name: str) -> Source:
     return Source(name, name, len(files), FPS, read)
 
 
-def splits(roots: Sequence[Path]) -> list[FoundSplit]:
+def _with_oxts(files: dict[int, Member], name: str, oxts: dict[int, Member]) -> Source:
+    if lacking := files.keys() - oxts:
+        raise InputError(f"{name} has no oxts/data/{min(lacking):010}.txt, which --signals needs.")
+    return attach(open_camera(files, name), OXTS, oxts_rows(oxts[number] for number in files))
+
+
+def splits(roots: Sequence[Path], signals: bool = False) -> list[FoundSplit]:
     """The papers' training, validation and test drives, as far as this copy has them."""
-    copy = KittiRaw(roots, [CAMERA])
+    copy = KittiRaw(roots, [CAMERA, "oxts"] if signals else [CAMERA])
     found = []
     for split in SPLITS:
         wanted = {drive: DRIVES[drive] for drive in drives_of(split)}
@@ -40,14 +47,16 @@ def splits(roots: Sequence[Path]) -> list[FoundSplit]:
         for drive, listing in wanted.items():
             runs = unbroken(copy.files(drive, CAMERA))
             name = f"{listing.category}-{drive}_sync"
-            items += [Item(name, list(run.values()), partial(open_camera, run, name)) for run in runs]
+            opener = partial(_with_oxts, oxts=copy.files(drive, "oxts")) if signals else open_camera
+            items += [Item(name, list(run.values()), partial(opener, run, name)) for run in runs]
             present += bool(runs)
             whole += len(runs) == 1 and len(runs[0]) >= listing.least_frames
         coverage = f"{present} of {len(wanted)} KITTI {split} drives"
         if whole < present:
             coverage += f", {present - whole} with frames missing"
         if items:
-            found.append(FoundSplit("kitti", split, items, whole == len(wanted), coverage, FPS))
+            notes = {"signals": OXTS} if signals else {}
+            found.append(FoundSplit("kitti", split, items, whole == len(wanted), coverage, FPS, notes=notes))
     if not found:
         raise InputError(
             f"{copy} holds none of KITTI's city, residential or road drives "

@@ -26,7 +26,7 @@ class KittiRaw:
         self._roots = [Path(root) for root in roots]
         pattern = (
             rf"(?P<drive>{_DATE}_drive_\d{{4}})_sync/(?P<sensor>{'|'.join(sensors)})(?:/data)?/(?P<frame>\d+)"
-            rf"\.(?:png|jpg|bin)|(?P<date>{_DATE})/calib_(?P<kind>\w+)\.txt"
+            rf"\.(?:png|jpg|bin|txt)|(?P<date>{_DATE})/calib_(?P<kind>\w+)\.txt"
         )
         for match, member in find(self._roots, pattern):
             if match["date"]:

@@ -16,7 +16,7 @@ from precnet_keras.data_utils.io.atomic import staged
 from precnet_keras.data_utils.io.errors import InputError
 
 _FOR_FRAMES: tuple[str, ...] = ("seen", "metrics", "horizon", "overlap", "silence", "size", "fps")
-_FOR_FRAMES += ("thresholds", "window", *options.DESCRIBING)
+_FOR_FRAMES += ("thresholds", "window", "signals", *options.DESCRIBING)
 _FOR_DEPTH = ("crop", "cap", "median_scaling", "skip", "mean_of")
 
 
@@ -57,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--silence", nargs="+", action="extend", metavar="UNIT", help="hold these units at zero")
     add("--size", type=options.size, metavar="HxW", help="for raw footage (default: the first model's)")
     add("--fps", type=options.positive, metavar="N", help="for raw footage (default: the first model's)")
+    options.add_signals(parser)
     options.add_array_arguments(parser)
 
     add = parser.add_argument_group("depth").add_argument

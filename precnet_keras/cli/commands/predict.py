@@ -32,6 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="bring raw footage to --size, or else the model's, this way",
     )
     add("--play-fps", type=options.positive, metavar="N", help="a movie's rate (default: the footage's)")
+    add("--plan", metavar="FILE.csv", help="a row of signals for each forecast frame")
+    options.add_signals(parser)
     footage.add_arguments(parser, DEFAULT, live=True)
 
 
@@ -39,5 +41,5 @@ def run(args: argparse.Namespace) -> None:
     footage.start([args.out], args.source)
     from precnet_keras.writers.predict import write_predictions
 
-    given = footage.given(args, "steps", "start", "frames", "play_fps", "show", "fit")
+    given = footage.given(args, "steps", "start", "frames", "play_fps", "show", "fit", "signals", "plan")
     print(write_predictions(args.model, args.source, args.out, overwrite=False, **given))

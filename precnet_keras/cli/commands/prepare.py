@@ -12,7 +12,16 @@ from precnet_keras.data_utils.datasets import DATASETS, prepare_dataset
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.wording import counted, lengths, rate
 
-_FOR_FOOTAGE = ("fps", "source_fps", "channels", "range", "depth", "depth_scale", *options.DESCRIBING)
+_FOR_FOOTAGE = (
+    "fps",
+    "source_fps",
+    "channels",
+    "range",
+    "depth",
+    "depth_scale",
+    "signals",
+    *options.DESCRIBING,
+)
 """The options of the user's own footage. Each data set lists its own."""
 
 _SHORTEST_USEFUL = 11
@@ -37,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "lidar-forward or annotated, on Eigen's split",
     )
 
+    options.add_signals(parser)
     options.add_array_arguments(parser)
 
     add = parser.add_argument_group("your own footage").add_argument
@@ -113,6 +123,8 @@ def _summarise(path: Path) -> None:
         if "depth" in frames.extras:
             measured = sum(frames.read_extra("depth", at, at + 1).any() for at in range(len(frames)))
             line += f"; depth for {measured:,}"
+        if kept.signals:
+            line += f"; the signals {', '.join(kept.signals)}"
         if "coverage" in frames.notes:
             verdict = "the paper's full set" if frames.notes["complete"] else "not the paper's full set"
             line += f"; {frames.notes['coverage']}: {verdict}"

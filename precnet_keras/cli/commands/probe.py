@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--iterations", type=options.count, metavar="N", help="run the two phases N times on each frame")
     add("--every-iteration", action="store_true", help="record them all, and not only the last")
+    options.add_signals(parser)
     footage.add_arguments(parser, DEFAULT, nargs="?")
 
 
@@ -63,5 +64,5 @@ def run(args: argparse.Namespace) -> None:
     clamp = {name: Lesion(*args.during or ())._replace(value=value) for name, value in held.items()}
     settling = {"iterations": args.iterations, "every_iteration": args.every_iteration}
     stream = probe_stream(model, args.units, args.reduce, args.channels, clamp, **settling)
-    frames = write_units(model, stream, args.source, args.out, **footage.given(args))
+    frames = write_units(model, stream, args.source, args.out, **footage.given(args, "signals"))
     print(f"Wrote {args.out}: {counted(len(stream.units), 'unit')} over {counted(frames, 'frame')}.")

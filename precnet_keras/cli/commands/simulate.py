@@ -24,6 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fov", type=options.positive, metavar="DEGREES", help="horizontal field of view (default 81)")
     add("--speed", type=float, nargs=2, metavar=("LOW", "HIGH"), help="in m/s (default 0 15; streets 0 30)")
     add("--pan", type=float, metavar="DEGREES", help="how far the camera looks aside (default 30; streets 0)")
+    add(
+        "--steering",
+        type=options.positive,
+        metavar="RATE",
+        help="random turns of up to RATE degrees a second, stored as signals",
+    )
     add("--streets", action="store_true", help="streets and country roads, with queues, stops and turns")
     add(
         "--channels",
@@ -31,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="NAME",
         help="to store besides RGB and depth: metres, flow, occluded, labels, moving, shadow, pose, "
-        "intrinsics, speed, turn_rate",
+        "intrinsics, speed, turn_rate, signals",
     )
     add("--seed", type=options.whole, default=0, metavar="N", help="default 0")
     add("--workers", type=options.count, metavar="N", help="threads (default: all cores)")
@@ -40,10 +46,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from precnet_keras.data_utils import sinav
 
-    given = options.given(args, ("size", "frames", "fps", "fov", "speed", "pan"))
+    given = options.given(args, ("size", "frames", "fps", "fov", "speed", "pan", "steering"))
     settings = replace(sinav.STREETS if args.streets else sinav.Settings(), **given)
+    channels = ["depth", *args.channels, *["signals"] * bool(args.steering)]
     splits = [
-        sinav.Split(name, worlds, settings, args.scale, args.seed, ["depth", *args.channels], args.workers)
+        sinav.Split(name, worlds, settings, args.scale, args.seed, channels, args.workers)
         for name, worlds in (("train", args.worlds), ("test", args.test_worlds))
         if worlds
     ]

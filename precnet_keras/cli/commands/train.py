@@ -92,6 +92,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="keep only this share of a fine-tuning's change",
     )
+    add(
+        "--negated",
+        nargs="+",
+        metavar="SIGNAL",
+        help="those that change sign in a mirror, which allows --flip",
+    )
     add("--flip", action=argparse.BooleanOptionalAction, help="mirror half of the clips")
 
     add = parser.add_argument_group("variants of PreludeNet").add_argument
@@ -110,6 +116,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="frame size (default: as `prepare`, or that of --init)",
     )
     add("--fps", type=options.positive, metavar="N", help="frame rate (default: about 10, or that of --init)")
+    options.add_signals(parser)
     options.add_array_arguments(parser)
 
 
