@@ -86,6 +86,8 @@ def supply_footage(code, pan):
 
     makers = dict.fromkeys(["clip.mp4", "other.mp4", "drive.mp4", "holdout.mp4"], video) | {
         "usual.mp4": lambda path: write_video(path, frames[:28].repeat(2, axis=0), 10, "mpeg4", "yuv420p"),
+        "clip.csv": lambda path: np.savetxt(path, np.arange(36) % 5, header="steering"),
+        "other.csv": lambda path: np.savetxt(path, np.arange(12) % 5, header="steering"),
         "walks": lambda path: video(path / "walk.mp4"),
         "frames": lambda path: write_images(path / "walk", frames),
         "maps": lambda path: write_images(path / "walk", frames[..., 0] * np.uint16(16)),

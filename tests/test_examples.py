@@ -206,3 +206,17 @@ def test_generated_rain_drifts_and_has_missing_corners(tmp_path):
     report = pk.evaluate(lambda seen, steps: seen[:, -1:], tmp_path / "test", seen=3)
     assert report.flow.rmse < report.copy_last.rmse and report.format.units == "dBZ"
     assert np.isnan(report.samples[0].truth[0, [0, 20], [0, 20], 0]).tolist() == [True, False]
+
+
+@pytest.mark.slow
+def test_the_planner_reaches_its_goal_if_forecasts_are_true(run, monkeypatch):
+    example = runpy.run_path(str(EXAMPLES / "plan_steering.py"))
+    world = sinav.make_world(0, sinav.Settings((16, 64), 11, speed=(0, 0), pan=0))
+
+    def true_futures(model, world, taken, rates):
+        return np.stack(
+            [example["drive"](world, [*taken, *[rate] * (5 - len(taken))])[0] / 255 for rate in rates]
+        )
+
+    monkeypatch.setitem(example["miss"].__globals__, "futures", true_futures)
+    assert example["miss"](None, world, -13.0) < 0.3
