@@ -2,8 +2,8 @@
 
     python examples/plan_steering.py run --picture futures.png
 
-The model must have learned from `precnet simulate --steering`. At every frame the planner forecasts the rest of
-the way for several rates of turn, and takes the one whose last frame is nearest to the goal.
+The model must have learned from `precnet simulate --steering`. At every frame the planner forecasts the rest
+of the way for several rates of turn, and takes the one whose last frame is nearest to the goal.
 """
 
 import argparse
@@ -66,9 +66,8 @@ def main() -> None:
         secret = random.choice([-1, 1]) * random.uniform(8, 20)
         off = miss(model, world, secret)
         reached += off <= REACHED
-        print(
-            f"{world.name}: the goal lay {secret * AHEAD / settings.fps:+.1f} degrees away; missed by {off:.1f}."
-        )
+        away = secret * AHEAD / settings.fps
+        print(f"{world.name}: the goal lay {away:+.1f} degrees away, and was missed by {off:.1f}.")
     print(f"It came within {REACHED} degrees in {reached} of {len(worlds)} worlds.")
 
     if args.picture:
