@@ -221,6 +221,16 @@ def own_size(source: Data, recording: str | None = None, **described: Any) -> tu
     return next(named, found.sources[newest(found.sources)]).frame_size()
 
 
+def holds_pictures(data: Data, **described: Any) -> bool:
+    """Whether it is ordinary footage, in grey or colour, and not measurements."""
+    found = _find(data, TO_LEARN_FROM, None, None, ArrayOptions(**described), lambda _: None)
+    if isinstance(found, FrameSet):
+        with found:
+            return not found.format.measured and found.format.channels in (1, 3)
+    first = found.sources[0].first_pixels()
+    return first.dtype == np.uint8 and first.shape[2] in (1, 3) and units_of(found.sources) is None
+
+
 def select_recordings(
     sources: Sequence[Source], recording: str | None, name: object, every: bool = False
 ) -> list[int]:

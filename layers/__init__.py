@@ -9,13 +9,14 @@ from precnet_keras.layers.cell import Cell, Unit, Units
 from precnet_keras.layers.convolution import Coarse, ConvLSTM, Convolution
 from precnet_keras.layers.feed_forward import FeedForward
 from precnet_keras.layers.frozen.precnet_motion import PreCNetMotion, PreCNetMotionCell
+from precnet_keras.layers.frozen.precnet_warp.network import PreCNetWarp, PreCNetWarpCell
 from precnet_keras.layers.network import Network
 from precnet_keras.layers.parallax.network import PreludeNetMotion, PreludeNetMotionCell
 from precnet_keras.layers.precnet import PreCNet, PreCNetCell
 from precnet_keras.layers.prednet import PredNet, PredNetCell
 from precnet_keras.layers.preludenet import PreludeNet, PreludeNetCell
 from precnet_keras.layers.steering import Signal
-from precnet_keras.layers.warping.network import PreCNetWarp, PreCNetWarpCell
+from precnet_keras.layers.warping.network import PreCNetFlow, PreCNetFlowCell
 
 __all__ = [
     "Cell",
@@ -26,6 +27,8 @@ __all__ = [
     "Network",
     "PreCNet",
     "PreCNetCell",
+    "PreCNetFlow",
+    "PreCNetFlowCell",
     "PreCNetMotion",
     "PreCNetMotionCell",
     "PreCNetWarp",

@@ -85,6 +85,7 @@ class Cell(keras.layers.Layer):
         self_taught: How it learns a head's unit from data that has no targets, by that unit.
         settles: Whether its two phases can run several times on one frame. One that measures motion cannot.
         side_units: The units that `side_loss` reads.
+        member_units: Those from which it draws members, by `noise_shapes` and `draw_member`, if it can.
         default_loss: The name of the pixel loss that it is trained by, unless another is chosen.
         reach: Set it only if the first top-down phase gives the same values at every pixel that is further
             than this from an edge. That phase is then computed on a small frame.
@@ -98,6 +99,7 @@ class Cell(keras.layers.Layer):
     self_taught: ClassVar[Mapping[str, str]] = {}
     settles: bool = True
     side_units: tuple[str, ...] = ()
+    member_units: tuple[str, ...] = ()
     default_loss: str = "l1"
     reach: int | None = None
 

@@ -169,6 +169,26 @@ class GatedUpdate(Convolution):
         return hidden + ops.sigmoid(gate + self.opening) * (ops.tanh(candidate) - hidden)
 
 
+class BottleneckGRU(keras.layers.Layer):
+    """A `GatedUpdate` whose 1x1 gates read one 3x3 convolution of the hidden state and any input."""
+
+    def __init__(self, inputs: int, units: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        shared: dict[str, Any] = {"gain": _BOTTLENECK_GAIN, "dtype": self.dtype_policy}
+        self.mix = Convolution([units + inputs], units, 3, name=f"{self.name}_mix", **shared)
+        self.gates = Convolution([units], units, 1, gates=2, name=f"{self.name}_gates", **shared)
+        self.build()
+
+    def build(self, input_shape: Any = None) -> None:
+        """Its parts have made their weights already."""
+
+    def update(self, hidden: Tensor, *inputs: Tensor, advice: Tensor = 0.0) -> Tensor:
+        """The new hidden state. `advice` is added to the old one, where the convolution reads it."""
+        mixed = ops.silu(self.mix.convolve(ops.concatenate([hidden + advice, *inputs], axis=-1)))
+        gate, candidate = ops.unstack(self.gates.convolve(mixed), 2, axis=3)
+        return hidden + ops.sigmoid(gate) * (ops.tanh(candidate) - hidden)
+
+
 def using(convolutions: Sequence[Convolution], kernels: Sequence[Kernel]) -> AbstractContextManager[None]:
     """Make each convolution read its prepared kernel, and so no variable, inside the block."""
     return holding(_prepared, dict(zip(map(id, convolutions), kernels, strict=True)))

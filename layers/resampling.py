@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from keras import ops
 
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.fast_conv import mode
 from precnet_keras.layers.replaceable import replaceable
@@ -60,6 +61,15 @@ def halve(x: Tensor) -> Tensor:
 def opaque_zeros(like: Tensor) -> Tensor:
     """Zeros that XLA does not take for a constant, and so computes nothing from while it compiles."""
     return ops.minimum(ops.abs(ops.stop_gradient(like)), 0.0)
+
+
+@replaceable
+def stored(x: Tensor) -> Tensor:
+    """The same map, computed once.
+
+    XLA would compute a cheap map afresh for each neighbour that reads it, but it never repeats a division.
+    """
+    return x / (1 + opaque_zeros(x)) if BACKEND.has_xla() and BACKEND.on_cpu_path() else x
 
 
 def join(maps: Sequence[Tensor], coarse: Sequence[bool]) -> Tensor:

@@ -7,10 +7,10 @@ import functools
 import math
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -44,6 +44,8 @@ class Metric:
         pool: Makes this a pooled metric. `function` then returns several counts, each count is summed over
             all frames, and `pool` takes the sums as its arguments and returns the score.
         source_units: Give `function` the frames in the data's own units, and not in [0, 1].
+        members: Give `function` all the members in place of the prediction, as (members, height, width,
+            channels). A forecaster that has none counts as one.
         label: Its heading in tables and plots. By default, the name.
         decimals: How many a table shows.
         formula: A line for the foot of a report.
@@ -54,6 +56,7 @@ class Metric:
     _: KW_ONLY
     pool: Callable[..., Any] | None = None
     source_units: bool = False
+    members: bool = False
     label: str = ""
     decimals: int = 5
     formula: str = ""
@@ -239,13 +242,13 @@ def errors_in_units(units: str | None, scale: float) -> list[Metric]:
     ]
 
 
-def csi_counts(predicted: np.ndarray, actual: np.ndarray, threshold: float) -> tuple[int, int]:
-    """How many measured pixels exceed a threshold in both frames, and in either. CSI is their ratio."""
+def contingency(predicted: np.ndarray, actual: np.ndarray, threshold: float) -> tuple[int, int, int]:
+    """How many measured pixels exceed a threshold in both frames, in the predicted one, and in the actual."""
     guessed, observed = (
         (predicted > threshold) & ~np.isnan(actual),
         (actual > threshold) & ~np.isnan(predicted),
     )
-    return int(np.sum(guessed & observed)), int(np.sum(guessed | observed))
+    return int(np.sum(guessed & observed)), int(np.sum(guessed)), int(np.sum(observed))
 
 
 def fss_sums(predicted: np.ndarray, actual: np.ndarray, threshold: float, window: int) -> tuple[float, float]:
@@ -262,30 +265,59 @@ def fss_sums(predicted: np.ndarray, actual: np.ndarray, threshold: float, window
     return 2 * np.sum(guessed * observed), np.sum(guessed**2 + observed**2)
 
 
-def threshold_metrics(
-    threshold: float, window: int, frame_format: FrameFormat, dtype: np.dtype
-) -> list[Metric]:
-    """CSI and FSS at a threshold in the units of data of this format and type, as pysteps defines them."""
-    # The threshold takes the same path as the values, so that rounding cannot move any of them across it.
-    level = frame_format.to_network(np.array([threshold], np.result_type(dtype, np.float32)))[0]
-    at = f"{threshold:g} {frame_format.units or ''}".rstrip()
-    ratio: dict[str, Any] = {"pool": np.divide, "decimals": 3}
-    return [
+class Threshold(NamedTuple):
+    """A value in the data's units, the same as the network has it, and as people read it."""
+
+    value: float
+    level: float
+    label: str
+
+    @classmethod
+    def of(cls, value: float, frame_format: FrameFormat, dtype: np.dtype) -> Self:
+        """It takes the same path as data of this type, so that rounding cannot move any value across it."""
+        level = frame_format.to_network(np.array([value], np.result_type(dtype, np.float32)))[0]
+        return cls(value, level, f"{value:g} {frame_format.units or ''}".rstrip())
+
+
+def checked_thresholds(thresholds: float | Sequence[float]) -> list[float]:
+    """Each once, unless one is not finite."""
+    values = list({f"{each:g}": each for each in np.ravel(thresholds).astype(float).tolist()}.values())
+    if not np.isfinite(values).all():
+        raise InputError(f"Thresholds must be finite, but got {values}.")
+    return values
+
+
+_CATEGORICAL: dict[str, tuple[Callable[..., Any], str]] = {
+    "CSI": (lambda hits, said, true: hits / (said + true - hits), "hits over hits, misses and false alarms"),
+    "POD": (lambda hits, _, true: hits / true, "hits over hits and misses"),
+    "FAR": (lambda hits, said, _: 1 - hits / said, "false alarms over hits and false alarms"),
+    "Bias": (lambda _, said, true: said / true, "the area predicted over the area observed"),
+}
+
+
+def threshold_metrics(threshold: Threshold, window: int) -> list[Metric]:
+    """CSI, FSS, POD, FAR and bias, as pysteps defines them."""
+    value, level, at = threshold
+    csi, *others = (
         Metric(
-            f"csi_{threshold:g}",
-            functools.partial(csi_counts, threshold=level),
-            label=f"CSI {at}",
-            formula=f"hits over hits, misses and false alarms, for values above {at}",
-            **ratio,
-        ),
-        Metric(
-            f"fss_{threshold:g}",
-            functools.partial(fss_sums, threshold=level, window=window),
-            label=f"FSS {at}",
-            formula=f"fractions skill score in windows of {window}x{window} pixels, for {at} or more",
-            **ratio,
-        ),
-    ]
+            f"{name.lower()}_{value:g}",
+            functools.partial(contingency, threshold=level),
+            pool=pool,
+            label=f"{name} {at}",
+            decimals=3,
+            formula=f"{formula}, for values above {at}",
+        )
+        for name, (pool, formula) in _CATEGORICAL.items()
+    )
+    fss = Metric(
+        f"fss_{value:g}",
+        functools.partial(fss_sums, threshold=level, window=window),
+        pool=np.divide,
+        label=f"FSS {at}",
+        decimals=3,
+        formula=f"fractions skill score in windows of {window}x{window} pixels, for {at} or more",
+    )
+    return [csi, fss, *others]
 
 
 _PSNR = f"10 log10(1 / MSE) of each frame, capped at {PSNR_CAP:g} dB, then averaged"

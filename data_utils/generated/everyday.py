@@ -43,7 +43,7 @@ def _moves_steadily(frames: np.ndarray) -> bool:
 
 class _Clips:
     def __init__(self, videos: Videos) -> None:
-        self.videos, self.drive = videos, drives(_DRIVING, _WORLDS)
+        self.videos, self.drive = videos, drives([_DRIVING], _WORLDS)
 
     def draw(self, rng: np.random.Generator, length: int) -> np.ndarray:
         if length > _LONGEST:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -71,12 +71,12 @@ class Videos:
         return Image.fromarray(np.pad(frame, [(rows, rows), (columns, columns), (0, 0)], "symmetric"))
 
 
-def drives(settings: sinav.Settings, worlds: int) -> Callable[[np.random.Generator], np.ndarray]:
+def drives(cameras: Sequence[sinav.Settings], worlds: int) -> Callable[[np.random.Generator], np.ndarray]:
     """A function that picks one of so many simulated drives. Each is rendered when first picked."""
 
     @functools.cache
     def drive(seed: int) -> np.ndarray:
-        clip = sinav.render(sinav.make_world(seed, settings), channels=())
+        clip = sinav.render(sinav.make_world(seed, cameras[seed % len(cameras)]), channels=())
         return np.array([frame.pixels for frame in clip.frames])
 
     return lambda rng: drive(int(rng.integers(worlds)))

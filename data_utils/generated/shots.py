@@ -1,4 +1,4 @@
-"""Long shots for networks that measure motion: everyday video, simulated streets and synthetic motion."""
+"""Long shots for networks that measure motion: everyday video, simulated streets, cut-outs and rain."""
 
 import os
 from contextlib import ExitStack
@@ -10,13 +10,26 @@ from scipy import ndimage
 from precnet_keras.data_utils import sinav
 from precnet_keras.data_utils.generated.generated_set import Generator
 from precnet_keras.data_utils.generated.material import Videos, drives, shake, view, window
+from precnet_keras.data_utils.generated.showers import showers
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.types import FrameFormat
 
 _SIZE, _LONGEST, _SHAKE = np.array([96, 128]), 28, 12
-_SHARES = {"video": 0.52, "drive": 0.33, "collage": 0.15}
-# A car's camera, which has about 250 pixels of focal length.
-_DRIVING, _WORLDS = sinav.Settings(size=(128, 208), frames=_LONGEST, fov=45, speed=(2, 16), streets=True), 200
+_SHARES = {"video": 0.47, "drive": 0.31, "collage": 0.13, "rain": 0.09}
+_STRIDES = {
+    1: 0.24,
+    2: 0.25,
+    3: 0.37,
+    4: 0.06,
+    6: 0.04,
+    9: 0.025,
+    15: 0.015,
+}  # in frames, at about 30 a second
+# Cars' cameras, by their field of view and rate. The usual one has about 250 pixels of focal length.
+_CAMERAS = [(45, 10)] * 8 + [(35, 10), (60, 10), (80, 10), (60, 12), (50, 5), (70, 2), (45, 25), (60, 60)]
+_WORLDS = 640
+_IRREGULAR, _OUTAGES, _RAIN_OUTAGES = 0.06, 0.07, 0.5  # shares of the shots
+_RAIN_RANGE = (50, 75)  # dBZ, of which one becomes 1
 
 
 def generator(data: str | os.PathLike[str] | None, stack: ExitStack) -> Generator:
@@ -49,7 +62,7 @@ def _silhouette(rng: np.random.Generator, size: tuple[int, int], zoom: float) ->
 
 
 def _filmed(shot: np.ndarray, rng: np.random.Generator, real: bool) -> np.ndarray:
-    """Mirrored and recoloured; and at times sharpened, with changing light, noise or missing pixels."""
+    """Mirrored and recoloured; and at times sharpened, with changing light, noise or a hole."""
     x = shot[:, :, :: rng.choice([1, -1]), rng.permutation(3)] / np.float32(255)
     if rng.random() < 0.6:
         x = np.float32(np.exp(rng.uniform(-0.2, 0.8))) * (x - x[0].mean()) + np.float32(
@@ -66,27 +79,56 @@ def _filmed(shot: np.ndarray, rng: np.random.Generator, real: bool) -> np.ndarra
         )
     if rng.random() < (0.1 if real else 0.5):
         x += 0.03 * rng.random() ** 2 * rng.standard_normal((*x.shape[:3], 1), "float32")
+    if rng.random() < (0.1 if real else 0.4):  # the coloured fringes that a camera's mosaic gives to edges
+        edges = sum(
+            np.abs(ndimage.correlate1d(x[..., 1:2], [1, -2, 1], axis, mode="nearest")) for axis in (1, 2)
+        )
+        x += 0.25 * rng.random() * edges * rng.standard_normal(x.shape, "float32")
     x = np.rint(255 * np.clip(x[..., [0, 0, 0]] if rng.random() < 0.08 else x, 0, 1)) / 255
     if rng.random() < 0.03:
         x[:, np.asarray(_silhouette(rng, (_SIZE[1], _SIZE[0]), 1.0)) > 127] = np.nan
     return x
 
 
+def _irregular(rng: np.random.Generator, length: int) -> np.ndarray:
+    """The numbers of frames of which some are repeated or dropped, in a pattern or at random."""
+    if rng.random() < 0.6:
+        pace = rng.choice([1 / 3, 1 / 2, 2 / 3, 4 / 5, 5 / 6, 6 / 5])
+        numbers = pace * np.arange(length) + rng.random()
+    else:
+        numbers = np.cumsum(rng.choice([0, 1, 2], length, p=[0.07, 0.86, 0.07]))
+    return np.minimum(numbers.astype(int), _LONGEST - 1)
+
+
 class _Shots:
     def __init__(self, videos: Videos) -> None:
-        self.videos, self.drive = videos, drives(_DRIVING, _WORLDS)
+        cameras = [
+            sinav.Settings((128, 208), _LONGEST, fps, fov, speed=(1, 16), streets=True)
+            for fov, fps in _CAMERAS
+        ]
+        self.videos, self.drive = videos, drives(cameras, _WORLDS)
 
     def draw(self, rng: np.random.Generator, length: int) -> np.ndarray:
         if length > _LONGEST:
             raise InputError(f"Everyday shots have {_LONGEST} frames at most, but {length} are needed.")
         kind = rng.choice(list(_SHARES), p=list(_SHARES.values()))
-        return _filmed(getattr(self, f"_{kind}")(rng, length), rng, kind == "video")
+        order = _irregular(rng, length) if rng.random() < _IRREGULAR else np.arange(length)
+        if kind == "rain":
+            dbz = showers(rng, order[-1] + 1, (_SIZE[0], _SIZE[1]))
+            shot = np.minimum(dbz / rng.uniform(*_RAIN_RANGE), 1)[order, ..., None].repeat(3, axis=-1)
+        else:
+            shot = _filmed(getattr(self, f"_{kind}")(rng, order[-1] + 1), rng, kind == "video")[order]
+        if rng.random() < (
+            _RAIN_OUTAGES if kind == "rain" else _OUTAGES
+        ):  # It is forecast further after one.
+            shot[rng.integers(4, 9) :][: rng.integers(1, 11)] = np.nan
+        return shot
 
     def _video(self, rng: np.random.Generator, length: int) -> np.ndarray:
         """A window on real footage, at a random scale, rate and direction of time. Few are still."""
         while True:
             video = self.videos.video(rng)
-            stride = min(rng.choice([1, 2, 3, 4], p=[0.3, 0.3, 0.33, 0.07]), len(video) // length)
+            stride = min(rng.choice([*_STRIDES], p=[*_STRIDES.values()]), len(video) // length)
             start = rng.integers(len(video) - stride * (length - 1))
             frames = video[start::stride][:length][:: -1 if rng.random() < 0.3 else 1]
             zoom = np.min(video.shape[1:3] / _SIZE) ** rng.uniform(0.2, 1)

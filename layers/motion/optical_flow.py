@@ -5,14 +5,11 @@ A flow is (batch, height, width, 2): for each pixel, the (down, right) offset of
 
 from collections.abc import Sequence
 
-import numpy as np
 from keras import ops
 
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.replaceable import replaceable
-from precnet_keras.layers.resampling import halve, opaque_zeros, pad_to_multiple, smooth, upsample
-
-_CORNERS = np.array([[0, 0, 1, 1], [0, 1, 0, 1]], "int32").reshape(2, 4, 1, 1, 1)
+from precnet_keras.layers.resampling import halve, opaque_zeros, pad_to_multiple, smooth, stored, upsample
 
 
 def positions(flow: Tensor) -> tuple[Tensor, Tensor]:
@@ -27,16 +24,16 @@ def warp(x: Tensor, flow: Tensor) -> Tensor:
     """Sample a map along a flow: bilinear, with the edges repeated."""
     batch, height, width, channels = ops.shape(x)
     places = []
-    for position, side, corners in zip(positions(flow), (height, width), _CORNERS, strict=True):
+    for position, side in zip(positions(flow), (height, width), strict=True):
         position = ops.clip(position, 0.0, ops.cast(side - 1, "float32"))
-        low = ops.floor(position)
-        index = ops.add(ops.cast(low[..., 0], "int32"), corners)
-        index = ops.clip(index, 0, side - 1)  # NaN would give any index
-        places.append((index, position - low))
-    (row, down), (column, across) = places
-    index = (ops.arange(batch, dtype="int32")[:, None, None] * height + row) * width + column
-    # One gather for all four neighbours leaves XLA fewer parts to compile.
-    a, b, c, d = ops.unstack(ops.take(ops.reshape(x, (-1, channels)), index, axis=0), 4)
+        low = stored(ops.stop_gradient(ops.floor(position)))
+        index = ops.cast(low[..., 0], "int32")  # NaN gives any index, so it is clipped again
+        places.append(([ops.clip(index + step, 0, side - 1) for step in (0, 1)], stored(position - low)))
+    (rows, down), (columns, across) = places
+    first, pixels = ops.arange(batch, dtype="int32")[:, None, None] * height, ops.reshape(x, (-1, channels))
+    a, b, c, d = (
+        ops.take(pixels, (first + row) * width + column, axis=0) for row in rows for column in columns
+    )
     upper = a + across * (b - a)
     return upper + down * (c + across * (d - c) - upper)
 

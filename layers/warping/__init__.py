@@ -1,1 +1,1 @@
-"""`PreCNetWarp`, the network of `precnet_motion`, which predicts by moving real pixels."""
+"""`PreCNetFlow`, the network of `precnet_motion`, which moves real pixels and paints what that misses."""

@@ -1,24 +1,27 @@
-"""Carry the measured motion on to the coming frame, and describe the result to the network."""
+"""Carry the measured motion on to the coming frame, describe it to the network, and let that steer it."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from keras import ops
 
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.motion import camera_jitter
 from precnet_keras.layers.motion.optical_flow import slope
-from precnet_keras.layers.resampling import smooth
-from precnet_keras.layers.warping.maps import QUIET, dot, enlarge, shrink
-from precnet_keras.layers.warping.memory import Memory, Tracks
+from precnet_keras.layers.resampling import named_channels, smooth, stored
+from precnet_keras.layers.warping.maps import dot, enlarge_stored, overall, shrink
+from precnet_keras.layers.warping.memory import LOOKS, Memory, Tracks
 from precnet_keras.layers.warping.motion import camera_flow, follow, inside
 
-CUES = 39
-_SLOW = 0.03  # pixels a frame
-_LEAST_SPEED = 0.5  # pixels a frame: a slower flow has hardly any direction
-_USUAL_DIFFERENCE = 0.02  # of brightness
-_LEAST_CERTAINTY = 0.01
-_FASTEST, _FARTHEST = 1e3, 1e4  # pixels
-_OLDEST = 32.0  # frames: the network is told of no greater age
+TURNS = ("faster", "in place", "neighbours", "leader", "camera", "measured", "usual", "acceleration")
+"""The changes to the flow that the network weighs. Where nothing moves they are zero."""
+
+_CONTROLS = {"turns": len(TURNS), "jitter": 1, "free": 2, "farther": 1, "camera travel": 1}
+CUES, STEERING = LOOKS + 2 * len(TURNS) + 14, sum(_CONTROLS.values())
+_SLOW, _LEAST_SPEED = 0.03, 0.5  # pixels a frame: a slower flow has hardly any size, or direction
+_LEAST_CERTAINTY, _LEAST_SHARE = 0.01, 0.02
+_FASTEST, _FARTHEST = 1e3, 1e4  # pixels, far beyond any real motion. A long forecast could overflow.
+OLDEST = 16.0
+"""Frames. The network is told of no greater age."""
 
 
 class Trajectory(NamedTuple):
@@ -38,108 +41,95 @@ class Trajectory(NamedTuple):
     jitter_history: Tensor
     age: Tensor
 
-    def bounded(self) -> Self:
-        """Within limits far beyond any real motion. A long forecast could grow until it overflows."""
-        return self._replace(
-            flow=ops.clip(self.flow, -_FASTEST, _FASTEST),
-            displacement=ops.clip(self.displacement, -_FARTHEST, _FARTHEST),
-            jitter_history=ops.clip(self.jitter_history, -_FASTEST, _FASTEST),
-        )
-
 
 class Extrapolation(NamedTuple):
-    """The coming frame if everything keeps its speed, and other flows that the network may prefer.
+    """The coming frame if everything keeps its speed.
 
     Attributes:
         tracks: The memory's, packed, moved along the trajectory.
-        in_place: The flow of the frame before, unmoved: right for a road or a stream.
-        around: The mean flow of the neighbourhood.
+        turns: The flows of `TURNS`: first all their parts down, and then those to the right.
         jitter: The camera's predicted jitter, which is part of the trajectory.
     """
 
     trajectory: Trajectory
     tracks: Tensor
-    in_place: Tensor
-    around: Tensor
+    turns: Tensor
     jitter: Tensor
 
 
-def advect(memory: Memory, trajectory: Trajectory, jitter: Tensor) -> Extrapolation:
-    """One frame further along. Each thing takes its speed to where it is going."""
-    shift = ops.stop_gradient(jitter)
-    flow = follow(trajectory.flow, trajectory.flow) + shift
-    displacement = flow + follow(trajectory.displacement, flow)
-    travel = trajectory.travel + memory.camera + ops.pad(shift, [[0, 0], [0, 0], [0, 2], [0, 0]])
-    jitter_history = camera_jitter.remember(trajectory.jitter_history, shift, 1.0)
-    around = enlarge(enlarge(smooth(shrink(shrink(flow)))))
-    ahead = Trajectory(flow, displacement, travel, jitter_history, trajectory.age + 1)
-    return Extrapolation(ahead, follow(memory.tracks, displacement), trajectory.flow + shift, around, jitter)
+def advect(memory: Memory, latest: Trajectory, jitter: Tensor) -> tuple[Extrapolation, Tensor]:
+    """One frame further along, with each thing taking its speed to where it goes; and the network's cues.
 
-
-def _size(flow: Tensor) -> Tensor:
-    return 0.3 * ops.log(dot(flow, flow) + _SLOW**2) + 0.5
-
-
-def _along(flow: Tensor, other: Tensor) -> Tensor:
-    """From -1 to 1: how far two flows agree."""
-    return 2 * dot(flow, other) / (dot(flow, flow) + dot(other, other) + _SLOW**2)
-
-
-def cues(memory: Memory, extrapolation: Extrapolation) -> Tensor:
-    """`CUES` channels, whose plain factors and offsets bring each to about unit size.
-
-    Most are logarithms or ratios, so that calm footage looks like busy.
+    Most cues are logarithms or ratios, so that calm footage looks like busy. Their plain factors and offsets
+    bring each to about unit size.
     """
-    trajectory, t = extrapolation.trajectory, Tracks.unpacked(extrapolation.tracks)
-    flow, age = trajectory.flow, ops.minimum(trajectory.age, _OLDEST)
-    own, drift = flow - camera_flow(memory.camera, flow), camera_flow(trajectory.travel, flow)
-    speed = ops.sqrt(dot(flow, flow) + _LEAST_SPEED**2)
-    behind = follow(ops.concatenate([Tracks.unpacked(memory.tracks).foreground, memory.certainty], -1), drift)
+    shift, camera = ops.stop_gradient(jitter), camera_flow(memory.camera, latest.flow)
+    flow = stored(follow(latest.flow, latest.flow) + shift)
+    displacement = stored(flow + follow(latest.displacement, flow))
+    travel = latest.travel + memory.camera + ops.pad(shift, [[0, 0], [0, 0], [0, 2], [0, 0]])
+    history, age = camera_jitter.remember(latest.jitter_history, shift, 1.0), latest.age + 1
+    tracks = stored(follow(memory.tracks, displacement))
+    t, drift = Tracks.unpacked(tracks), camera_flow(travel, flow)
 
-    def ratio(a: Tensor, b: Tensor) -> Tensor:
-        return ops.log((a + QUIET) / (b + QUIET))
+    # The flow at a still place never looks at what is coming towards it, so that is looked for apart.
+    own = latest.flow - camera
+    moving = dot(own, own) / (dot(own, own) + _LEAST_SPEED**2)
+    nearby = smooth(shrink(stored(shrink(stored(ops.concatenate([flow, moving * own, moving], axis=-1))))))
+    nearby = ops.concatenate([nearby[..., :2], nearby[..., 2:4] / (nearby[..., 4:] + _LEAST_SHARE)], axis=-1)
+    around, lead = ops.split(enlarge_stored(enlarge_stored(nearby)), 2, axis=-1)
+    leader = stored(follow(latest.flow, camera + lead))
 
-    foreground_behind, certainty_behind = ops.split(behind, 2, axis=-1)
-    in_place, around, displacement = extrapolation.in_place, extrapolation.around, trajectory.displacement
-    local = {
-        "residual": 0.6 * ratio(t.residual, _USUAL_DIFFERENCE),
-        "contrast": 0.6 * ratio(t.contrast, _USUAL_DIFFERENCE),
-        "foreground behind": 0.6 * ratio(foreground_behind, _USUAL_DIFFERENCE),
-        "difference over residual": 1.5 * ratio(t.difference, t.residual),
-        "camera residual over residual": 1.5 * ratio(t.camera_residual, t.residual),
-        "error over residual": 1.5 * ratio(t.error, t.residual),
-        "foreground over residual": 1.5 * ratio(t.foreground, t.residual),
-        "usual error over error": 2 * ratio(t.usual_error, t.error),
-        "grain over contrast": 2 * ratio(t.grain, t.contrast),
-        "certainty behind": 0.5 * ops.log(certainty_behind + _LEAST_CERTAINTY),
-        "brightness": ops.tanh(3 * t.brightness - 1.5),
-        "change of light": ops.tanh(t.light / (t.residual + QUIET)),
-        "earlier change of light": ops.tanh(t.earlier_light / (t.residual + QUIET)),
-        "persistence": 2 * t.persistence,
-        "missing": 1 - t.measured,
-        "speed": _size(flow),
-        "acceleration": _size(t.change),
-        "speed against the camera": _size(own),
-        "speed against the neighbours": _size(around - flow),
-        "speed against that measured": _size(t.flow - flow),
-        "distance against the camera": _size(displacement - drift),
-        "direction": flow / speed,
-        "direction of acceleration": ops.tanh(2 * t.change / speed),
-        "direction against the camera": ops.tanh(own / speed),
-        "speeding up": 2 * _along(t.change, flow),
-        "steady acceleration": 2 * _along(t.change, t.earlier_change),
-        "usually faster": 2 * _along(t.usual_flow - t.flow, flow),
-        "faster in place": 2 * _along(in_place - flow, flow),
-        "faster around": 2 * _along(around - flow, flow),
-        "faster as measured": 2 * _along(t.flow - flow, t.flow),
-        "divergence": ops.tanh(4 * (slope(flow[..., :1], 1) + slope(flow[..., 1:], 2))),
-        "from outside the frame": 2 - 2 * inside(0.5 * displacement),
-    }
-    overall = {
-        "jitter": _size(ops.swapaxes(camera_jitter.strength(trajectory.jitter_history), 2, 3)),
-        "freshness": 2 / age - 1,
-        "age": 0.7 * ops.log(age) - 0.5,
-        "cut": 2 - 2 * memory.continuity,
-    }
-    everywhere = ops.zeros_like(speed) + ops.concatenate([*overall.values()], axis=-1)
-    return ops.concatenate([*local.values(), everywhere], axis=-1)
+    others = [1.5 * flow, latest.flow + shift, around, leader + shift, camera, t.flow]
+    turns = [*(each - flow for each in others), t.usual_flow - t.flow, t.change]
+    turns = stored(ops.concatenate([each[..., at : at + 1] for at in (0, 1) for each in turns], axis=-1))
+    down, right = ops.split(turns, 2, axis=-1)
+    squares, square = down * down + right * right, dot(flow, flow)
+
+    def size(squared: Tensor) -> Tensor:
+        return 0.3 * ops.log(squared + _SLOW**2) + 0.5
+
+    def apart(a: Tensor, b: Tensor) -> Tensor:
+        return size(dot(a - b, a - b))
+
+    told = ops.minimum(age, OLDEST)
+    whole_frame = [
+        size(ops.swapaxes(ops.square(camera_jitter.strength(history)), 2, 3)),
+        size(overall(square)),
+        2 / told - 1,
+        0.7 * ops.log(told) - 0.5,
+        2 - 2 * memory.continuity,
+    ]
+    cues = [
+        t.looks,
+        size(squares),
+        4 * (down * flow[..., :1] + right * flow[..., 1:]) / (squares + square + _SLOW**2),
+        flow / ops.sqrt(square + _LEAST_SPEED**2),
+        apart(leader, camera + lead),
+        apart(displacement, drift),
+        0.5 * ops.log(follow(memory.certainty, drift) + _LEAST_CERTAINTY),
+        ops.tanh(4 * ops.concatenate([slope(flow[..., :1], 1), slope(flow[..., 1:], 2)], axis=-1)),
+        2 - 2 * inside(0.5 * displacement),
+        ops.zeros_like(square) + ops.concatenate(whole_frame, axis=-1),
+    ]
+    ahead = Trajectory(flow, displacement, travel, history, age)
+    return Extrapolation(ahead, tracks, turns, jitter), ops.concatenate(cues, axis=-1)
+
+
+def steer(latest: Trajectory, extrapolation: Extrapolation, swerve: Tensor, controls: Tensor) -> Trajectory:
+    """The trajectory after the network's corrections. With all at 0, the measured motion goes on.
+
+    Args:
+        swerve: A change in the camera's motion that the extrapolation lacks.
+    """
+    c, (flow, _, travel, history, age) = named_channels(controls, _CONTROLS), extrapolation.trajectory
+    turns = [ops.sum(c["turns"] * x, -1, keepdims=True) for x in ops.split(extrapolation.turns, 2, axis=-1)]
+    free = 0.25 * c["free"] * ops.sqrt(ops.sqrt(ops.stop_gradient(dot(flow, flow)) + _SLOW**2))
+    flow = flow + ops.concatenate(turns, -1) + free + c["jitter"] * extrapolation.jitter
+    flow = stored(ops.clip(flow + camera_flow(swerve, flow), -_FASTEST, _FASTEST))
+    before = stored(follow(latest.displacement, flow))
+    # The later a forecast, the more it may also take back of the way so far.
+    back = c["farther"] * before + c["camera travel"] * (camera_flow(latest.travel, flow) - before)
+    displacement = ops.clip(flow + before + back / ops.maximum(age, 2.0), -_FARTHEST, _FARTHEST)
+    return Trajectory(
+        flow, stored(displacement), travel + swerve, ops.clip(history, -_FASTEST, _FASTEST), age
+    )

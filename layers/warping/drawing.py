@@ -1,4 +1,4 @@
-"""From the network's controls to the predicted frame. With all controls at 0, the measured motion goes on.
+"""From a trajectory to the predicted frame: move the real pixels, let the painter look, and mix.
 
 The plain factors on the controls only set how fast each of them learns.
 """
@@ -8,147 +8,129 @@ from typing import NamedTuple
 from keras import ops
 
 from precnet_keras.layers.activations import Tensor
-from precnet_keras.layers.cell import Units
 from precnet_keras.layers.motion.optical_flow import curvature, slope, warp
-from precnet_keras.layers.resampling import named_channels, smooth
-from precnet_keras.layers.warping.advection import Extrapolation, Trajectory
-from precnet_keras.layers.warping.maps import QUIET, blend, dot, enlarge, overall, shrink
+from precnet_keras.layers.resampling import from_patches, named_channels, smooth, stored, to_patches
+from precnet_keras.layers.warping.advection import OLDEST, Trajectory
+from precnet_keras.layers.warping.maps import (
+    QUIET,
+    blend,
+    enlarge_stored,
+    grey,
+    sampling_blur,
+    shrink,
+    soften,
+    within_range,
+)
 from precnet_keras.layers.warping.memory import Memory, Tracks
 from precnet_keras.layers.warping.motion import camera_flow, follow
 
-_STILL = 1e-5  # a mean difference between frames, below which the picture counts as standing still
-_HALF_BLUR_SPEED = 0.3  # pixels a frame, at which motion blur may have half its full strength
-_MOST_DOUBT = 8.0  # in the logarithm of the uncertainty
-_SHARE_SLOPE = 3
-
-
-class Controls(NamedTuple):
-    """What the network decides for each place, in the order of its output's channels.
-
-    The fields up to `to_camera_travel` steer. Most weigh a flow that was measured, so that where nothing
-    moves they can move nothing. Those that begin with `second` make a second guess of the displacement.
-    """
-
-    free: Tensor  # a flow of the network's own
-    faster: Tensor
-    to_in_place: Tensor
-    to_neighbours: Tensor
-    to_camera: Tensor
-    to_measured: Tensor
-    to_usual: Tensor
-    acceleration: Tensor
-    earlier_acceleration: Tensor
-    jitter: Tensor
-    shift_down: Tensor  # these two move the flow's own edges
-    shift_right: Tensor
-    farther: Tensor  # these two revise the displacement so far
-    to_camera_travel: Tensor
-    second_aside: Tensor
-    shares: Tensor  # how much to mix in of each entry of `_RELUCTANCE`, before a sigmoid
-    second_speed: Tensor
-    second_drift: Tensor
-    persistence: Tensor  # of the warp residual
-    blur_down: Tensor
-    blur_across: Tensor
-    light_trend: Tensor
-    light_offset: Tensor
-    light_gain: Tensor
-    doubt: Tensor
-
+_GUESSES = (-0.3, 0.3)  # how much farther than the trajectory each of two further guesses goes, untrained
+GUESSING, SIGHTS = 2 * len(_GUESSES), 16
 
 # What is taken from each share before its sigmoid, so that an untrained network mixes in little.
-_RELUCTANCE = {"background": 3, "soft": 3, "second guess": 1, "blur": 2, "wider blur": 2, "widest blur": 2}
-_WIDTHS = dict.fromkeys(Controls._fields, 1) | {"free": 2, "second_aside": 2, "shares": len(_RELUCTANCE)}
-CONTROLS = sum(_WIDTHS.values())
+_RELUCTANCE = {"background": 3, "soft": 3, "soft colour": 3, "slower": 1, "faster": 2, "blur": 2, "wider": 2}
+_SHARE_SLOPE, _MOST_DOUBT = 3, 8.0
+_CONTROLS = {
+    "shares": len(_RELUCTANCE),
+    "novelty": 2,
+    "blur": 2,
+    "streak": 2,
+    "light": 2,
+    "paint": 4,
+    "doubt": 1,
+}
+MIXING = sum(_CONTROLS.values())
 
 
-def _steer(memory: Memory, extrapolation: Extrapolation, t: Tracks, c: Controls) -> tuple[Tensor, Tensor]:
-    """The flow and the displacement."""
-    flow, displacement, travel, _, age = extrapolation.trajectory
-    turn = (
-        0.25 * c.free * ops.sqrt(ops.sqrt(dot(flow, flow) + dot(t.change, t.change)))
-        + c.faster * (0.5 * flow)
-        + c.to_in_place * (extrapolation.in_place - flow)
-        + c.to_neighbours * (extrapolation.around - flow)
-        + c.to_camera * (camera_flow(memory.camera, flow) - flow)
-        + c.to_measured * (t.flow - flow)
-        + c.to_usual * (t.usual_flow - t.flow)
-        + c.acceleration * t.change
-        + c.earlier_acceleration * t.earlier_change
-        + c.jitter * extrapolation.jitter
-        + c.shift_down * (2 * slope(flow, 1))
-        + c.shift_right * (2 * slope(flow, 2))
+class Sketch(NamedTuple):
+    """The memory's pictures, moved to the coming frame.
+
+    Attributes:
+        flow: The displacement at the frame's size.
+        guesses: The picture at half the size, moved less far and farther.
+        error: The error to expect at each place, by the errors so far.
+    """
+
+    flow: Tensor
+    picture: Tensor
+    novelty: Tensor
+    background: Tensor
+    guesses: list[Tensor]
+    error: Tensor
+
+
+def sketch(memory: Memory, tracks: Tracks, trajectory: Trajectory, flow: Tensor, controls: Tensor) -> Sketch:
+    """Each real pixel is moved once, however far ahead the forecast is."""
+    way, travel = ops.stop_gradient(trajectory.displacement), ops.stop_gradient(trajectory.travel)
+    both = warp(ops.concatenate([memory.picture, memory.novelty], axis=-1), flow)
+    picture, novelty = map(stored, ops.split(both, 2, axis=-1))
+    background = stored(warp(memory.background, camera_flow(travel, flow)))
+    small, drift, c = (
+        stored(shrink(memory.picture)),
+        camera_flow(travel, way),
+        ops.split(controls, GUESSING, -1),
     )
-    # The later a forecast, the more it may also take back of the way so far.
-    back = c.farther * (displacement - flow) + c.to_camera_travel * (camera_flow(travel, flow) - displacement)
-    return flow + turn, displacement + turn + back / ops.maximum(age, 2.0)
+    guesses = [
+        stored(follow(small, stored((1 + farther + c[2 * at]) * way + c[2 * at + 1] * drift)))
+        for at, farther in enumerate(_GUESSES)
+    ]
+    error = tracks.usual_error * ops.sqrt(ops.minimum(trajectory.age, OLDEST)) + QUIET
+    return Sketch(flow, picture, ops.stop_gradient(novelty), background, guesses, stored(error))
 
 
-def _soften(x: Tensor, shares: list[Tensor]) -> Tensor:
-    """Mix a map with its blur, which is mixed with a wider blur, and so on."""
-    if not shares:
-        return x
-    coarse = _soften(smooth(shrink(x)) if len(shares) == 1 else shrink(x), [shrink(s) for s in shares[1:]])
-    return blend(x, enlarge(coarse), shares[0])
+def sights(sketch: Sketch, trajectory: Trajectory) -> Tensor:
+    """What the painter sees: `SIGHTS` channels at half the frame's size, in units of the expected error."""
+    patches = stored(to_patches(grey(sketch.picture), 2))
+    small, way = stored(grey(patches)), trajectory.displacement
+    others = [stored(shrink(grey(sketch.background))), *map(grey, sketch.guesses)]
+    seen = [
+        patches - smooth(small),
+        stored(to_patches(grey(sketch.novelty), 2)),
+        *(x - small for x in others),
+    ]
+    seen.append(stored(shrink(grey(ops.abs(sketch.background - sketch.picture)))))
+    stretch = ops.concatenate([slope(way, 1), slope(way, 2)], axis=-1)
+    seen = stored(ops.concatenate([stored(ops.concatenate(seen, -1)) / (3 * sketch.error), stretch], axis=-1))
+    return ops.stop_gradient(stored(2 * ops.tanh(seen)))
 
 
-def sampling_blur(flow: Tensor) -> Tensor:
-    """How much of its curvature along each axis a picture gains by being sampled between its pixels."""
-    between = flow - ops.floor(flow)
-    return 0.5 * between * (1 - between)
-
-
-def within_range(x: Tensor, picture: Tensor) -> Tensor:
-    """Clipped to [0, 1]. Measurements may lie outside that, and then their forecast may go as far."""
-    low = ops.minimum(ops.min(picture, axis=(1, 2, 3), keepdims=True), 0.0)
-    high = ops.maximum(ops.max(picture, axis=(1, 2, 3), keepdims=True), 1.0)
-    return ops.minimum(ops.maximum(x, low), high)
-
-
-def draw(
-    memory: Memory, extrapolation: Extrapolation, swerve: Tensor, controls: Tensor, units: Units
-) -> tuple[Tensor, Trajectory]:
-    """The frame to expect, and the trajectory that it took.
+def mix(
+    sketch: Sketch, memory: Memory, tracks: Tracks, controls: Tensor, changing: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The frame to expect, and its expected absolute error at half the size.
 
     Args:
-        swerve: A change in the camera's motion that the extrapolation lacks.
-        controls: A map of half the frame's size.
+        changing: 0 where the picture stands still, and is to be copied exactly.
     """
-    t, trajectory = Tracks.unpacked(extrapolation.tracks), extrapolation.trajectory
-    changing = ops.minimum(overall(Tracks.unpacked(memory.tracks).difference) / _STILL, 1.0)
-    c = Controls(**named_channels(controls, _WIDTHS))
-    aside = camera_flow(swerve, trajectory.flow)
-    flow, displacement = (changing * each + aside for each in _steer(memory, extrapolation, t, c))
-    trajectory = trajectory._replace(travel=trajectory.travel + ops.stop_gradient(swerve))
-    shares = changing * ops.sigmoid(_SHARE_SLOPE * c.shares - ops.array([*_RELUCTANCE.values()], "float32"))
-    reveal, soft, second, *softer = ops.split(shares, len(_RELUCTANCE), axis=-1)
-    speed = ops.sqrt(dot(trajectory.flow, trajectory.flow))
-    error = t.usual_error * ops.sqrt(trajectory.age)
-    units.tap("uncertainty", enlarge((error + QUIET) * ops.exp(ops.clip(c.doubt, -_MOST_DOUBT, _MOST_DOUBT))))
-
-    # The real pixels, moved once, and the background where it comes out from behind them.
-    fine = units.tap("flowhat", enlarge(displacement))
-    rough = ops.stop_gradient(fine)
-    moving = 0.25 * changing * speed / (speed + _HALF_BLUR_SPEED)
-    settings = ops.concatenate(
-        [0.5 * changing * c.persistence, moving * c.blur_down, moving * c.blur_across, reveal, soft], -1
+    c = named_channels(changing * controls, _CONTROLS)
+    shares = changing * ops.sigmoid(
+        _SHARE_SLOPE * c["shares"] - ops.array([*_RELUCTANCE.values()], "float32")
     )
-    persist, blur_y, blur_x, reveal, soft = ops.split(enlarge(settings), 5, axis=-1)
-    x = warp(memory.picture, fine) + persist * warp(memory.residual, rough)
-    spread = sampling_blur(rough)
-    x = x + ((blur_y - spread[..., :1]) * curvature(x, 1) + (blur_x - spread[..., 1:]) * curvature(x, 2))
-    x = blend(x, warp(memory.background, camera_flow(trajectory.travel, x)), reveal)
-
-    # Where the network is unsure it turns to a soft picture, which may also follow a second guess.
-    small, drift = shrink(x), camera_flow(trajectory.travel, flow)
-    other = (
-        (0.7 + 0.5 * c.second_speed) * trajectory.displacement
-        + 0.5 * c.second_drift * drift
-        + 0.5 * c.second_aside * ops.sqrt(speed)
+    slower, faster, *softer = ops.split(stored(shares[..., 3:]), 4, axis=-1)
+    settings = enlarge_stored(
+        ops.concatenate([shares[..., :3], 0.5 * c["novelty"], 0.25 * c["blur"]], axis=-1)
     )
-    y = _soften(blend(small, follow(shrink(memory.picture), other), second), softer)
-    lighting = changing * (c.light_trend * t.light + 0.5 * error * (c.light_offset + c.light_gain * small))
-    x = blend(x, enlarge(y), soft) + enlarge(lighting)
+    reveal, soft, soft_colour, persist, persist_colour, blur_down, blur_across = ops.split(
+        settings, 7, axis=-1
+    )
 
-    taken = trajectory._replace(flow=ops.stop_gradient(flow), displacement=ops.stop_gradient(displacement))
-    return within_range(x, memory.picture), taken.bounded()
+    x, spread = sketch.picture, sampling_blur(ops.stop_gradient(sketch.flow))
+    x = stored(x + persist * sketch.novelty + persist_colour * (sketch.novelty - grey(sketch.novelty)))
+    x = (
+        x
+        + (blur_down - spread[..., :1]) * curvature(x, 1)
+        + (blur_across - spread[..., 1:]) * curvature(x, 2)
+    )
+    x = stored(blend(x, sketch.background, reveal))
+
+    # Where the network is unsure it turns to a soft picture, which may also follow the other guesses.
+    small = stored(shrink(x))
+    y = stored(blend(blend(small, sketch.guesses[0], slower), sketch.guesses[1], faster))
+    y = stored(y + 0.25 * (c["streak"][..., :1] * curvature(y, 1) + c["streak"][..., 1:] * curvature(y, 2)))
+    towards = stored(enlarge_stored(soften(y, softer)) - x)
+    x = x + soft * towards + (1 - soft) * soft_colour * (towards - grey(towards))
+
+    light = c["light"][..., :1] * tracks.light + 0.5 * c["light"][..., 1:] * sketch.error * small
+    x = x + enlarge_stored(light) + stored(from_patches(0.5 * sketch.error * c["paint"], 2))
+    doubt = sketch.error * ops.exp(ops.clip(controls[..., -1:], -_MOST_DOUBT, _MOST_DOUBT))
+    return within_range(x, memory.picture), doubt

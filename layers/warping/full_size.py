@@ -7,14 +7,14 @@ from keras import ops
 from precnet_keras.backend.base import Outputs
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.cell import State, Units
-from precnet_keras.layers.frames import is_measured
+from precnet_keras.layers.frames import is_measured, to_unit_range
 from precnet_keras.layers.motion.optical_flow import curvature, sides, warp
-from precnet_keras.layers.resampling import cells_across, pad_to_multiple, smooth
+from precnet_keras.layers.resampling import cells_across, pad_to_multiple, smooth, stored
 from precnet_keras.layers.rollout import Kernels, Readout, Rollout
-from precnet_keras.layers.warping.drawing import sampling_blur, within_range
-from precnet_keras.layers.warping.maps import grey
+from precnet_keras.layers.warping.maps import grey, sampling_blur, within_range
 
 _FADING = 2  # Detail too fine for the network to see fades as this power of the finest that it does see.
+_NEAREST_FROM = 4  # From this factor, the flow is too coarse for a fraction of a pixel to matter.
 _FAINT = 1e-5  # a squared curvature too small to tell how much of it was kept
 
 
@@ -62,6 +62,7 @@ class FullSizeRollout(Rollout):
         _, height, width, _ = ops.shape(frame)
         if _is_one(factor := self.factor(height, width)):
             return super().step(kernels, state, frame, extrapolate, row)
+        frame = to_unit_range(frame)
         small, units = self._small().step(kernels, state.small, shrunk(frame, factor), extrapolate, row)
         seen = ops.logical_and(is_measured(frame), ops.logical_not(ops.cast(extrapolate, "bool")))
         frame = ops.where(seen, frame, state.prediction)
@@ -72,7 +73,9 @@ class FullSizeRollout(Rollout):
             if name not in ("Ahat0", "expectation"):
                 return self._enlarged(name, units[name], factor, frame)
             _, rows, columns, _ = ops.shape(units[name])
-            drawn = redraw(picture, memory.picture[:, :rows, :columns], units[name], units["flowhat"], factor)
+            drawn = self.redraw(
+                picture, memory.picture[:, :rows, :columns], units[name], units["flowhat"], factor
+            )
             return (
                 drawn
                 if isinstance(factor, int)
@@ -83,6 +86,33 @@ class FullSizeRollout(Rollout):
         large |= {name: full_size(name) for name in units if name not in large}
         return FullSizeState(small, picture, large["Ahat0"]), self._chosen(
             {}, self._read(large, height, width)
+        )
+
+    def redraw(
+        self, picture: Tensor, small: Tensor, predicted: Tensor, flow: Tensor, factor: Tensor
+    ) -> Tensor:
+        """The prediction at the size of `picture`.
+
+        Where the network has only moved the small picture, this is the large one, moved likewise. Where it
+        has softened or replaced it, the large one fades, and the network's own prediction takes its place.
+
+        Args:
+            picture, small: The last real frame, and the same as the network saw it.
+            predicted, flow: The network's `Ahat0` and `flowhat`.
+        """
+        kept, rest = split_prediction(small, predicted, flow)
+        rest = predicted - ops.stop_gradient(
+            predicted - rest
+        )  # All learning goes through the small prediction.
+        kept, flow = ops.stop_gradient(kept), ops.stop_gradient(ops.cast(factor, "float32") * flow)
+        parts = [enlarged(x, factor, picture) for x in ops.split(flow, 2, axis=-1)]
+        if isinstance(factor, int) and factor >= _NEAREST_FROM:
+            moved = nearest(picture, *parts)
+        else:  # The factor may not be known yet.
+            rounded = (ops.where(factor >= _NEAREST_FROM, ops.floor(x + 0.5), x) for x in parts)
+            moved = warp(picture, ops.concatenate([*rounded], axis=-1))
+        return within_range(
+            enlarged(kept, factor, picture) * moved + enlarged(rest, factor, picture), picture
         )
 
     def _small(self) -> Rollout:
@@ -106,7 +136,9 @@ def shrunk(frames: Tensor, factor: Tensor) -> Tensor:
     measured = is_measured(frames)
 
     def sums(x: Tensor) -> Tensor:
-        x = ops.sum(ops.reshape(x, (batch, height // factor, factor, width * channels)), axis=2)
+        x = ops.reshape(x, (batch, height // factor, factor, width * channels))
+        # XLA fuses a sum of slices with what comes before it, but not a reduction.
+        x = sum(ops.unstack(x, factor, axis=2)) if isinstance(factor, int) else ops.sum(x, axis=2)
         return ops.sum(ops.reshape(x, (batch, height // factor, width // factor, factor, channels)), axis=3)
 
     return sums(ops.where(measured, frames, 0.0)) / sums(ops.cast(measured, "float32"))
@@ -117,28 +149,33 @@ def enlarged(x: Tensor, factor: Tensor, like: Tensor) -> Tensor:
     offsets = (ops.cast(ops.arange(factor), "float32") + 0.5) / ops.cast(factor, "float32") - 0.5
     for axis in (2, 1):
         shape = [side * factor if at == axis else side for at, side in enumerate(ops.shape(x))]
-        x, before, after = (ops.expand_dims(each, axis + 1) for each in (x, *(y - x for y in sides(x, axis))))
+        x = stored(x)
+        x, before, after = (
+            ops.expand_dims(each, axis + 1) for each in (x, *(stored(y - x) for y in sides(x, axis)))
+        )
         offset = ops.reshape(offsets, (-1, *[1] * (3 - axis)))
         x = ops.reshape(x + ops.relu(-offset) * before + ops.relu(offset) * after, shape)
     _, height, width, _ = ops.shape(like)
     return x[:, :height, :width]
 
 
-def redraw(picture: Tensor, small: Tensor, predicted: Tensor, displacement: Tensor, factor: Tensor) -> Tensor:
-    """The prediction at the size of `picture`.
+def nearest(picture: Tensor, down: Tensor, right: Tensor) -> Tensor:
+    """`warp` to the nearest pixel, along a flow that is given as its two parts."""
+    batch, height, width, channels = ops.shape(picture)
+    rows, columns = (ops.arange(side, dtype="int32") for side in (height, width))
+    row, column = (
+        ops.clip(place + ops.cast(ops.floor(shift[..., 0] + 0.5), "int32"), 0, side - 1)
+        for place, shift, side in ((rows[:, None], down, height), (columns, right, width))
+    )
+    index = (ops.arange(batch, dtype="int32")[:, None, None] * height + row) * width + column
+    return ops.take(ops.reshape(picture, (-1, channels)), index, axis=0)
 
-    Where the network has only moved the small picture, this is the large one, moved likewise. Where it has
-    softened or replaced it, the large one fades, and the network's own prediction takes its place.
 
-    Args:
-        picture, small: The last real frame, and the same as the network saw it.
-        predicted, displacement: The network's `Ahat0` and `flowhat`.
-    """
-    moved, spread = warp(small, displacement), sampling_blur(displacement)
+def split_prediction(picture: Tensor, predicted: Tensor, displacement: Tensor) -> tuple[Tensor, Tensor]:
+    """The share of the moved picture's detail that a prediction keeps at each place, and the rest of it."""
+    moved, spread = warp(picture, displacement), sampling_blur(displacement)
     moved = moved - (spread[..., :1] * curvature(moved, 1) + spread[..., 1:] * curvature(moved, 2))
     had, has = (curvature(x, 1) + curvature(x, 2) for x in (moved, predicted))
     shared, whole = ops.split(smooth(ops.concatenate([grey(had * has), grey(had * had)], -1)) + _FAINT, 2, -1)
     kept = ops.clip(shared / whole, 0.0, 1.0) ** _FADING
-    small_maps = predicted - kept * moved, ops.cast(factor, "float32") * displacement, kept
-    rest, flow, kept = (enlarged(x, factor, picture) for x in small_maps)
-    return within_range(kept * warp(picture, flow) + rest, picture)
+    return kept, predicted - kept * moved

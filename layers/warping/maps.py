@@ -5,7 +5,7 @@ from keras import ops
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.motion.optical_flow import sides
 from precnet_keras.layers.replaceable import replaceable
-from precnet_keras.layers.resampling import merge_squares
+from precnet_keras.layers.resampling import merge_squares, smooth, stored
 
 QUIET = 1e-3
 """A difference of brightness that is too small to matter: a quarter of a grey level."""
@@ -48,3 +48,29 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
 def blend(x: Tensor, other: Tensor, share: Tensor) -> Tensor:
     """`x` exactly where `share` is 0, and `other` where it is 1."""
     return x + share * (other - x)
+
+
+def soften(x: Tensor, shares: list[Tensor]) -> Tensor:
+    """Mix a map with its blur, which is mixed with a wider blur, and so on."""
+    if not shares:
+        return x
+    coarse = soften(smooth(shrink(x)) if len(shares) == 1 else shrink(x), [shrink(s) for s in shares[1:]])
+    return blend(x, enlarge(coarse), shares[0])
+
+
+def sampling_blur(flow: Tensor) -> Tensor:
+    """How much of its curvature along each axis a picture gains by being sampled between its pixels."""
+    between = flow - ops.floor(flow)
+    return 0.5 * between * (1 - between)
+
+
+def within_range(x: Tensor, picture: Tensor) -> Tensor:
+    """Clipped to [0, 1]. Measurements may lie outside that, and then their forecast may go as far."""
+    low = ops.minimum(ops.min(picture, axis=(1, 2, 3), keepdims=True), 0.0)
+    high = ops.maximum(ops.max(picture, axis=(1, 2, 3), keepdims=True), 1.0)
+    return ops.minimum(ops.maximum(x, low), high)
+
+
+def enlarge_stored(x: Tensor) -> Tensor:
+    """`enlarge`, between two maps that are each computed once."""
+    return stored(enlarge(stored(x)))

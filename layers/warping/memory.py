@@ -9,11 +9,12 @@ from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.cell import Units
 from precnet_keras.layers.motion import camera_jitter
 from precnet_keras.layers.motion.optical_flow import curvature, slope, warp
-from precnet_keras.layers.resampling import named_channels, smooth
-from precnet_keras.layers.warping.maps import QUIET, blend, dot, enlarge, grey, overall, shrink
+from precnet_keras.layers.resampling import named_channels, smooth, stored
+from precnet_keras.layers.warping.maps import QUIET, blend, dot, enlarge_stored, grey, overall, shrink
 from precnet_keras.layers.warping.motion import camera_flow, fit_camera, follow, inside, measure_flow
 
 _RECENT = 0.35  # the newest frame's share in a running mean
+_FADING = 0.5  # the share of the novelty that lasts into the next frame
 _LASTING = 0.92  # the share of its certainty that the background keeps from frame to frame
 _HALF_TEXTURE = 1e-3  # the squared slope at which a pixel counts half in the camera's motion
 _LEAST_TEXTURE = 1e-3  # what a flat pixel still counts
@@ -21,33 +22,19 @@ _JITTER_ROUNDS, _JITTER_TOLERANCE = 3, 0.1  # see `camera_jitter.common_shift`
 _HALF_STILL = 1e-4  # the squared camera residual at which a frame counts half in the background
 _HALF_OWN_SPEED = 0.5  # pixels a frame against the camera, at which it counts half too
 _WEIGHT_AT_A_CUT, _LEAST_WEIGHT = 0.1, 1e-4  # of a frame in the background
-_USUAL_LOG_RESIDUAL = -3
-SIGNS_OF_A_CUT = 4
+_USUAL_DIFFERENCE = 0.02  # of brightness
+SIGNS_OF_A_CUT, LOOKS = 4, 16
 
 
 class Tracks(NamedTuple):
-    """What is known of the thing at each place, at half the frame's size. It travels with the thing.
-
-    The first four are flows. The rest have one channel, and those up to `grain` are root mean squares.
-    """
+    """What is known of the thing at each place, at half the frame's size. It travels with the thing."""
 
     flow: Tensor
     usual_flow: Tensor  # its running mean
-    change: Tensor  # how the flow differed from the one before, beyond the camera's shake
-    earlier_change: Tensor
-    difference: Tensor  # from the frame before
-    residual: Tensor  # what the flow left unexplained
-    camera_residual: Tensor  # what the camera's motion left unexplained
-    error: Tensor  # of the prediction
-    usual_error: Tensor  # its running mean
-    foreground: Tensor  # the difference from the background
-    contrast: Tensor  # the slope of the picture
-    grain: Tensor  # its curvature
-    brightness: Tensor
-    light: Tensor  # the mean of the residual: how the light changed
-    earlier_light: Tensor
-    persistence: Tensor  # from -1 to 1: whether the residual resembles the one before
-    measured: Tensor  # the share of the pixels that were not missing
+    change: Tensor  # how it differed from the flow before, beyond the camera's jitter
+    usual_error: Tensor  # the running mean of the prediction's
+    light: Tensor  # the mean warp residual, which is how the light changed
+    looks: Tensor  # `LOOKS` cues for the network
 
     @classmethod
     def unpacked(cls, packed: Tensor) -> Self:
@@ -55,7 +42,7 @@ class Tracks(NamedTuple):
         return cls(**named_channels(packed, _TRACK_WIDTHS))
 
 
-_TRACK_WIDTHS = dict.fromkeys(Tracks._fields, 1) | dict.fromkeys(Tracks._fields[:4], 2)
+_TRACK_WIDTHS = dict(zip(Tracks._fields, (2, 2, 2, 1, 1, LOOKS), strict=True))
 TRACK_CHANNELS = sum(_TRACK_WIDTHS.values())
 
 
@@ -63,34 +50,40 @@ class Memory(NamedTuple):
     """The maps lie as in the last real frame."""
 
     picture: Tensor
-    residual: Tensor  # what the flow left unexplained in it
+    novelty: Tensor  # its difference from a running mean along the flow: noise, or what is new
     background: Tensor
     certainty: Tensor  # of the background, at half the size
     tracks: Tensor  # packed
     camera: Tensor  # its latest motion
-    continuity: Tensor  # the probability that the last two frames belong together
+    difference: Tensor  # the mean absolute difference from the frame before
+    residual: Tensor  # what of that the flow left unexplained
+    continuity: Tensor  # the probability that the two frames belong together
 
 
 class Observation(NamedTuple):
     """A new frame, and what was expected of it.
 
     Attributes:
-        frame: Its missing pixels are filled in.
-        measured: 1 where they were not missing.
-        error: The error unit of its prediction.
+        frame, predicted: Where the frame was missing, it has the predicted pixels.
+        measured: 1 where it was not missing.
         before: The frame before, or the prediction that stood in for it.
-        tracks: The memory's, moved to where things were predicted to be in this frame.
+        tracks: The memory's, moved to where things were expected in this frame.
         travel: How far the camera moved between the last real frame and `before`.
         started: 1 if there has been a real frame before.
     """
 
     frame: Tensor
+    predicted: Tensor
     measured: Tensor
-    error: Tensor
     before: Tensor
     tracks: Tracks
     travel: Tensor
     started: Tensor
+
+
+def mean_difference(a: Tensor, b: Tensor) -> Tensor:
+    """Of two pictures, as (batch, 1, 1, 1)."""
+    return ops.mean(ops.abs(a - b), axis=(1, 2, 3), keepdims=True)
 
 
 def update(
@@ -100,71 +93,82 @@ def update(
 
     `judge` gives the continuity from the signs of a cut. After a cut, nothing of the old memory is kept.
     """
-    now, old, shade = new.frame, new.tracks, grey(new.frame)
-    flow = measure_flow(shade, grey(new.before), old.flow)
-    fine = enlarge(flow)
-    residual = now - warp(new.before, fine)
-    spread = overall(ops.abs(shade - overall(shade)))
-    difference = now - new.before
-    signs = [overall(grey(ops.abs(residual))), overall(grey(ops.abs(difference))), overall(old.residual)]
-    signs = ops.log(ops.concatenate([*signs, spread], axis=-1) + QUIET)
-    continuity = new.started * judge(
-        ops.concatenate([signs[..., 1:] - signs[..., :1], signs[..., :1] - _USUAL_LOG_RESIDUAL], -1)
-    )
+    now, old = new.frame, new.tracks
+    shade, shade_before = stored(grey(now)), stored(grey(new.before))
+    flow = stored(measure_flow(shade, shade_before, old.flow))
+    fine = enlarge_stored(flow)
+    if (shown := units.tap("flow", fine)) is not fine:  # It is clamped.
+        flow, fine = shrink(shown), shown
+    moved, lasting = ops.split(warp(ops.concatenate([new.before, memory.novelty], -1), fine), 2, axis=-1)
+    residual, lasting = stored(now - moved), stored(lasting)
+
+    difference, left = mean_difference(now, new.before), mean_difference(residual, 0.0)
+    signs = [
+        difference,
+        memory.residual,
+        mean_difference(shade, overall(shade)),
+        0 * left + _USUAL_DIFFERENCE,
+    ]
+    continuity = new.started * judge(ops.log((ops.concatenate(signs, -1) + QUIET) / (left + QUIET)))
     same = ops.cast(continuity > 0.5, "float32")
     steady = same * ops.cast(memory.continuity > 0.5, "float32")
-    # The unit has the frame's size. What a clamp changes in it reaches the flow.
-    flow, residual, shown = same * flow, same * residual, same * fine
-    flow = flow + shrink(units.tap("flow", shown) - shown)
+    flow, recent = same * flow, blend(1.0, _RECENT, steady)
+    units["flow"] = same * fine
 
-    edges = shrink(ops.square(slope(shade, 1)) + ops.square(slope(shade, 2)))
-    textured = shrink(shrink(edges / (edges + _HALF_TEXTURE))) + _LEAST_TEXTURE
-    camera = fit_camera(shrink(shrink(flow)), textured, steady * memory.camera)
+    small, small_before = stored(shrink(shade)), stored(shrink(shade_before))
+    slopes = stored(shrink(ops.square(ops.concatenate([slope(shade, 1), slope(shade, 2)], -1))))
+    textured = shrink(shrink(grey(slopes) / (grey(slopes) + _HALF_TEXTURE / 2))) + _LEAST_TEXTURE
+    camera = fit_camera(stored(shrink(shrink(flow))), stored(textured), steady * memory.camera)
     change = steady * (flow - old.flow)
-    jitter = camera_jitter.common_shift(shrink(shrink(change)), textured, _JITTER_ROUNDS, _JITTER_TOLERANCE)
-    drift = camera_flow(camera + new.travel, flow)
-    background = warp(memory.background, camera_flow(camera + new.travel, now))
-
-    squares = [
-        difference,
-        residual,
-        now - warp(new.before, camera_flow(camera, now)),
-        2**0.5 * same * new.error,  # half of an error unit is zero
-        same * (now - background),
-        curvature(shade, 1) + curvature(shade, 2),
-    ]
-    sums = [*(grey(ops.square(each)) for each in squares), grey(residual), grey(residual * memory.residual)]
-    sums = smooth(ops.concatenate([*map(shrink, sums), edges], axis=-1))
-    moved, left, camera_residual, error, foreground, grain = ops.split(ops.sqrt(sums[..., :6]), 6, axis=-1)
-    light, product, contrast = ops.split(sums[..., 6:], 3, axis=-1)
-    recent = blend(1.0, _RECENT, steady)
-    tracks = Tracks(
-        flow=flow,
-        usual_flow=blend(old.usual_flow, flow, recent),
-        change=change - jitter,
-        earlier_change=steady * old.change,
-        difference=new.started * moved,
-        residual=left,
-        camera_residual=camera_residual,
-        error=error,
-        usual_error=blend(old.usual_error, error, recent),
-        foreground=foreground,
-        contrast=ops.sqrt(contrast),
-        grain=grain,
-        brightness=shrink(shade),
-        light=light,
-        earlier_light=steady * old.light,
-        persistence=ops.tanh(product / (left * old.residual + QUIET**2)),
-        measured=shrink(grey(new.measured)),
+    jitter = camera_jitter.common_shift(
+        stored(shrink(shrink(change))), stored(textured), _JITTER_ROUNDS, _JITTER_TOLERANCE
     )
+    background = stored(warp(memory.background, camera_flow(camera + new.travel, now)))
+    off_camera = stored(small - follow(small_before, camera_flow(camera, flow)))
+
+    def energy(x: Tensor) -> Tensor:
+        return shrink(stored(grey(ops.square(x))))
+
+    energies = {
+        "residual": same * energy(residual),
+        "error": same * energy(now - new.predicted),
+        "camera residual": ops.square(off_camera),
+        "difference": energy(shade - shade_before),
+        "residual in colour": energy(residual - grey(residual)),
+        "foreground": same * energy(now - background),
+        "grain": energy(curvature(shade, 1) + curvature(shade, 2)),
+        "contrast": slopes,
+    }
+    sums = [
+        *energies.values(),
+        same * shrink(grey(residual)),
+        steady * shrink(stored(grey(residual * lasting))),
+    ]
+    sums = stored(smooth(ops.concatenate(sums, axis=-1)))
+    sizes, light, persistence = stored(ops.sqrt(sums[..., :-2]) + QUIET), sums[..., -2:-1], sums[..., -1:]
+    unexplained, error, unexplained_by_camera = sizes[..., :1], sizes[..., 1:2], sums[..., 2:3]
+    usual_error = blend(old.usual_error, error, recent)
+    looks = [
+        0.6 * ops.log(unexplained / _USUAL_DIFFERENCE),
+        ops.log(sizes[..., 1:] / unexplained),
+        2 * ops.log(usual_error / error),
+        2 * ops.tanh(persistence / ops.square(unexplained)),
+        ops.tanh(ops.concatenate([light, steady * old.light], -1) / unexplained),
+        ops.tanh(3 * small - 1.5),
+        1 - shrink(grey(new.measured)),
+        steady * ops.tanh(dot(change - jitter, old.change) / (dot(old.change, old.change) + _HALF_STILL)),
+    ]
+    usual_flow = blend(old.usual_flow, flow, recent)
+    tracks = ops.concatenate([flow, usual_flow, change - jitter, usual_error, light, *looks], axis=-1)
 
     # The background is a mean in which a frame counts the more, the stiller it was behind the camera.
-    off = flow - camera_flow(camera, flow)
-    still = (
-        _HALF_STILL / (_HALF_STILL + ops.square(camera_residual)) / (1 + dot(off, off) / _HALF_OWN_SPEED**2)
-    )
+    own, drift = flow - camera_flow(camera, flow), camera_flow(camera + new.travel, flow)
+    still = _HALF_STILL / (_HALF_STILL + unexplained_by_camera) / (1 + dot(own, own) / _HALF_OWN_SPEED**2)
     weight = still * blend(_WEIGHT_AT_A_CUT, 1.0, same) + _LEAST_WEIGHT
-    certainty = _LASTING * same * inside(0.5 * drift) * follow(memory.certainty, drift) + weight
-    background = blend(background, now, enlarge(weight / certainty))
-    packed = ops.concatenate(tracks, axis=-1)
-    return Memory(now, residual, background, certainty, packed, camera, continuity), jitter, steady
+    certainty = stored(_LASTING * same * inside(0.5 * drift) * follow(memory.certainty, drift) + weight)
+    background = blend(background, now, enlarge_stored(weight / certainty))
+    novelty = same * (residual + _FADING * lasting)
+    fresh = Memory(
+        now, novelty, background, certainty, tracks, camera, new.started * difference, left, continuity
+    )
+    return fresh, jitter, steady

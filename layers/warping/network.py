@@ -1,4 +1,4 @@
-"""A predictive-coding hierarchy that steers real pixels, in place of painting new ones."""
+"""A predictive-coding hierarchy that steers real pixels, and a painter that mends the result."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,21 +8,21 @@ from keras import ops, tree
 
 from precnet_keras.layers.activations import Tensor, fixed
 from precnet_keras.layers.cell import WHOLE_FRAME, Cell, Unit, Units, pyramid, sizes
-from precnet_keras.layers.convolution import Coarse, Convolution, GatedUpdate
+from precnet_keras.layers.convolution import BottleneckGRU, Convolution
 from precnet_keras.layers.motion import camera_jitter
-from precnet_keras.layers.motion.optical_flow import warp
 from precnet_keras.layers.network import InputSpec, Network, arguments_for
 from precnet_keras.layers.resampling import from_patches, to_patches
-from precnet_keras.layers.warping.advection import CUES, Extrapolation, Trajectory, advect, cues
-from precnet_keras.layers.warping.drawing import CONTROLS, draw
+from precnet_keras.layers.warping import advection, cadence, drawing, members
+from precnet_keras.layers.warping.advection import Extrapolation, Trajectory
 from precnet_keras.layers.warping.full_size import FullSizeRollout
-from precnet_keras.layers.warping.maps import grey, overall
+from precnet_keras.layers.warping.maps import enlarge_stored, grey, overall
 from precnet_keras.layers.warping.memory import (
     SIGNS_OF_A_CUT,
     TRACK_CHANNELS,
     Memory,
     Observation,
     Tracks,
+    mean_difference,
     update,
 )
 from precnet_keras.layers.warping.peaks import shortfall
@@ -31,48 +31,73 @@ _FEWEST_HALVINGS = 4  # of a frame, which measuring flow and softening need
 _CUT_BIAS, _CUT_GAIN = 3, 8  # of the continuity's logit: untrained, the network sees no cuts
 _CUT_WEIGHT, _LEAST_CHANCE = 0.1, 1e-4  # of the loss of the continuity
 _SMALL_JITTER = 0.2  # pixels, below which the loss of its prediction is a square
+_STILL = 1e-5  # a mean difference between frames, below which the picture stands still
+_RELU_GAIN = 1.4
 
 
-class WarpState(NamedTuple):
+class FlowState(NamedTuple):
     """The lists have one map a level."""
 
     R: list[Tensor]  # the representations
     Ahat: list[Tensor]  # the predicted frame, and each upper level's prediction of its input
     latest: Tensor  # the last frame, or the prediction that stood in for it
     memory: Memory
-    extrapolation: Extrapolation
+    trajectory: Trajectory  # of that frame
+    extrapolation: Extrapolation  # of the next that is no repeat
+    steered: Trajectory  # the same after the network's corrections
+    cadence: Tensor
 
 
-class PreCNetWarpCell(Cell):
-    """One step of `PreCNetWarp`. No weight depends on the number of channels in a frame."""
+def _choose(condition: Tensor, chosen: Any, otherwise: Any) -> Any:
+    return tree.map_structure(lambda a, b: ops.where(condition, a, b), chosen, otherwise)
+
+
+class PreCNetFlowCell(Cell):
+    """One step of `PreCNetFlow`. No weight depends on the number of channels in a frame."""
 
     default_loss = "rmse_ssim"
     results = ("uncertainty",)
     settles = False
     side_units = ("continuity", "Ejitter")
+    noise_shapes, draw_member = staticmethod(members.noise_shapes), staticmethod(members.draw)
 
     def __init__(self, channels: int, widths: Sequence[int], keep_peaks: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.keep_peaks = keep_peaks
+        self.member_units = ("expectation" if keep_peaks else "Ahat0", "source", "flowhat", "spread")
         self.widths = R = sizes("widths", widths, max(len(widths), 2))
         self.channels, self.top = channels, len(R) - 1
-        self.A_sizes = A = (channels, *((3 * width + 3) // 4 for width in R[1:]))
+        self.A_sizes = A = (channels, *((width + 1) // 2 for width in R[1:]))
         self.error_units = tuple(f"Ebu{level}" for level in range(len(R)))
         upper, policy = range(1, len(R)), self.dtype_policy
 
-        def dense(name: str, inputs: int, outputs: int, gain: float = 1.0) -> Convolution:
-            return Convolution([inputs], outputs, 1, gain=gain, name=name, dtype=policy)
+        def dense(
+            name: str, inputs: Sequence[int], outputs: int, gain: float = 1.0, size: int = 1
+        ) -> Convolution:
+            return Convolution(inputs, outputs, size, gain=gain, name=name, dtype=policy)
 
-        self.encoders = [dense("a_0", CUES, R[0]), *(dense(f"a_{i}", 4 * R[i - 1], A[i]) for i in upper)]
-        self.up = [GatedUpdate([2 * A[i]], R[i], 3, name=f"up_{i}", dtype=policy) for i in upper]
-        self.down = [
-            *(GatedUpdate([Coarse(R[i + 1])], R[i], 3, name=f"down_{i}", dtype=policy) for i in upper[:-1]),
-            GatedUpdate([R[-1]], R[-1], 1, name=f"down_{self.top}", dtype=policy),
+        self.encoders = [
+            dense("a_0", [advection.CUES], R[0]),
+            *(dense(f"a_{i}", [4 * R[i - 1]], A[i]) for i in upper),
         ]
-        self.advice, self.mix = dense("advice", R[1], 4 * R[0], 2.0), dense("down_0", R[0], R[0], 1.4)
+        self.up = [BottleneckGRU(2 * A[i], R[i], name=f"up_{i}", dtype=policy) for i in upper]
+        self.down = [BottleneckGRU(0, R[i], name=f"down_{i}", dtype=policy) for i in upper]
+        self.advice = [dense(f"advice_{i - 1}", [R[i]], 4 * R[i - 1], 2.0) for i in upper]
+        self.gist, self.mix = dense("gist", [R[-1]], R[-1]), dense("down_0", [R[0]], R[0], _RELU_GAIN)
         self.decoders = [
-            dense("ahat_0", R[0], CONTROLS, 0.0),
-            *(dense(f"ahat_{i}", R[i], A[i], 0.3) for i in upper),
+            dense("ahat_0", [R[0]], advection.STEERING + drawing.GUESSING, 0.0),
+            *(dense(f"ahat_{i}", [R[i]], A[i], 0.3) for i in upper),
+        ]
+        self.painter = [
+            dense("painter_sights", [drawing.SIGHTS, R[0]], R[0], _RELU_GAIN),
+            dense("painter_up", [4 * R[0]], R[1], _RELU_GAIN),
+            dense("painter_wide", [R[1]], R[1], _RELU_GAIN, size=3),
+            dense("painter_down", [R[1]], 4 * R[0]),
+            dense("painter_out", [R[0]], drawing.MIXING, 0.0),
+        ]
+        self.spread = [
+            dense("spread_0", [R[0], R[0]], R[0], _RELU_GAIN),
+            dense("spread_1", [R[0]], members.SPREAD, 0.0),
         ]
         self.cut = Convolution([SIGNS_OF_A_CUT], 1, 1, gain=0.0, name="cut", dtype="float32")
         self.sway = camera_jitter.JitterPredictor(name="sway")
@@ -81,59 +106,120 @@ class PreCNetWarpCell(Cell):
     def coarsest(self) -> int:
         return max(super().coarsest, 2**_FEWEST_HALVINGS)
 
-    def correct(self, state: WarpState, frame: Tensor) -> tuple[WarpState, Units]:
+    def correct(self, state: FlowState, frame: Tensor) -> tuple[FlowState, Units]:
         return self.observe(state, frame, ops.ones_like(frame, "bool"), False)
 
     def observe(
-        self, state: WarpState, frame: Tensor, measured: Tensor, extrapolate: Tensor | bool
-    ) -> tuple[WarpState, Units]:
-        """A real frame renews the memory. Without one, that stays and the predicted trajectory goes on."""
+        self, state: FlowState, frame: Tensor, measured: Tensor, extrapolate: Tensor | bool
+    ) -> tuple[FlowState, Units]:
+        """A new frame renews the memory. Without one, that stays and the predicted trajectory goes on."""
         units, predicted = Units(), state.Ahat[0]
         seen = ops.logical_and(measured, ops.logical_not(extrapolate))
         frame = units.tap("Abu0", ops.where(seen, frame, predicted))
-        error = units.tap("Ebu0", self.error(predicted, frame))
+        units.tap("Ebu0", self.error(predicted, frame))
         # Each step learns from its own error how to steer, which is quick.
-        frame, before, memory, past = fixed((frame, state.latest, state.memory, state.extrapolation))
-        trajectory, started = past.trajectory, ops.cast(past.trajectory.age > 0, "float32")
+        frame, past = fixed((frame, state))
+        memory, repeated = past.memory, cadence.expects_repeat(past.cadence)
+        trajectory = _choose(repeated, past.trajectory, past.steered)
+        started = ops.cast(past.steered.age > 0, "float32")
         if extrapolate is not True:
-            observation = Observation(
-                frame,
-                ops.cast(seen, "float32"),
-                ops.stop_gradient(error),
-                before,
-                Tracks.unpacked(past.tracks),
-                trajectory.travel * (1 - 1 / ops.maximum(trajectory.age, 1.0)),
-                started,
+            tracks, travel = Tracks.unpacked(past.extrapolation.tracks), past.trajectory.travel
+            new = Observation(
+                frame, past.Ahat[0], ops.cast(seen, "float32"), past.latest, tracks, travel, started
             )
-            fresh, jitter, steady = update(memory, observation, self._continuity, units)
-            # The jitter that was predicted for this frame makes way for the real one.
-            jitter_history = steady * ops.concatenate(
-                [ops.swapaxes(jitter, 2, 3), trajectory.jitter_history[..., 1:]], axis=-1
-            )
+            fresh, jitter, steady = update(memory, new, self._continuity, units)
+            history = camera_jitter.remember(past.trajectory.jitter_history, jitter, steady)
             flow = Tracks.unpacked(fresh.tracks).flow
-            restart = Trajectory(flow, 0 * flow, 0 * fresh.camera, jitter_history, 0 * trajectory.age)
+            restart = Trajectory(flow, 0 * flow, 0 * travel, history, 0 * started)
             real = ops.any(seen, axis=(1, 2, 3), keepdims=True)
-            memory, trajectory = tree.map_structure(
-                lambda a, b: ops.where(real, a, b), (fresh, restart), (memory, trajectory)
-            )
+            same = cadence.is_repeat(past.cadence, mean_difference(frame, past.latest), memory.difference)
+            repeated = ops.where(real, same, repeated)
+            trajectory = _choose(repeated, past.trajectory, _choose(real, restart, past.steered))
+            memory = _choose(ops.logical_and(real, ops.logical_not(same)), fresh, memory)
             started = ops.where(real, 1.0, started)
         memory = memory._replace(continuity=units.tap("continuity", memory.continuity))
         units.tap("Ejitter", camera_jitter.error(state.extrapolation.jitter, trajectory.jitter_history))
-        extrapolation = advect(memory, trajectory, self.sway.call(trajectory.jitter_history))
+        extrapolation, cues = advection.advect(memory, trajectory, self.sway.call(trajectory.jitter_history))
+        ahead = extrapolation.trajectory
+        extrapolation = extrapolation._replace(trajectory=ahead._replace(age=started * ahead.age))
 
-        R = [units.tap("Rbu0", self.encoders[0].convolve(cues(memory, extrapolation)))]
+        R = [units.tap("Rbu0", self.encoders[0].convolve(cues))]
         for i in range(1, self.top + 1):
             below = to_patches(R[-1] if i > 1 else ops.relu(R[0]), 2)
             A = units.tap(f"Abu{i}", self.encoders[i].convolve(below))
             E = units.tap(f"Ebu{i}", self.error(state.Ahat[i], A))
             R.append(units.tap(f"Rbu{i}", self.up[i - 1].update(state.R[i], E)))
-        extrapolation = extrapolation._replace(
-            trajectory=extrapolation.trajectory._replace(age=started * extrapolation.trajectory.age)
-        )
-        return WarpState(R, state.Ahat, frame, memory, extrapolation), units
+        pattern = cadence.remember(past.cadence, repeated)
+        return FlowState(
+            R, state.Ahat, frame, memory, trajectory, extrapolation, past.steered, pattern
+        ), units
 
     def _continuity(self, signs: Tensor) -> Tensor:
         return ops.sigmoid(_CUT_BIAS + _CUT_GAIN * self.cut.convolve(signs))
+
+    def predict(self, state: FlowState) -> tuple[FlowState, Units]:
+        R, Ahat, units = list(state.R), list(state.Ahat), Units()
+        advice = self.gist.convolve(overall(R[-1]))
+        for i in range(self.top, 0, -1):
+            R[i] = units.tap(f"Rtd{i}", self.down[i - 1].update(R[i], advice=advice))
+            Ahat[i] = units.tap(f"Ahat{i}", self.decoders[i].convolve(R[i]))
+            advice = from_patches(self.advice[i - 1].convolve(R[i]), 2)
+        advised = ops.relu(R[0] + advice)
+        R[0] = units.tap("Rtd0", advised + ops.relu(self.mix.convolve(advised)))
+
+        memory, extrapolation = fixed(state.memory), fixed(state.extrapolation)
+        tracks, changing = Tracks.unpacked(extrapolation.tracks), ops.minimum(memory.difference / _STILL, 1.0)
+        jitter = ops.pad(extrapolation.jitter, [[0, 0], [0, 0], [0, 0], [0, 4]])
+        swerve = ops.reshape(units.tap("swerve", jitter) - jitter, (-1, 1, 3, 2))
+        steering, guessing = ops.split(
+            0.5 * changing * self.decoders[0].convolve(R[0]), [advection.STEERING], -1
+        )
+        extrapolation = extrapolation._replace(jitter=state.extrapolation.jitter)
+        steered = advection.steer(state.trajectory, extrapolation, swerve, steering)
+        repeats = cadence.expects_repeat(state.cadence)
+        flow = ops.where(repeats, state.trajectory.displacement, steered.displacement)
+        flow = units.tap("flowhat", enlarge_stored(flow))
+        sketch = drawing.sketch(memory, tracks, steered, flow, 0.5 * guessing)
+        painter = self._paint(drawing.sights(sketch, steered), R[0])
+        expected, doubt = drawing.mix(
+            sketch, memory, tracks, 0.5 * self.painter[-1].convolve(painter), changing
+        )
+
+        Ahat[0] = units.tap(
+            "expectation" if self.keep_peaks else "Ahat0", ops.where(repeats, state.latest, expected)
+        )
+        if self.keep_peaks:
+            units.tap("Ahat0", Ahat[0] + fixed(shortfall(grey(Ahat[0]), grey(sketch.picture))))
+        units.tap("uncertainty", enlarge_stored(doubt))
+        units.tap("source", memory.picture)
+        controls = self.spread[1].convolve(ops.relu(self.spread[0].convolve(*fixed([painter, R[0]]))))
+        age = ops.minimum(ops.where(repeats, state.trajectory.age, steered.age), advection.OLDEST)
+        units.tap(
+            "spread",
+            members.spread(controls, age, ops.stop_gradient(doubt), changing * ops.minimum(age, 1.0)),
+        )
+        return state._replace(R=R, Ahat=Ahat, steered=fixed(steered)), units
+
+    def _paint(self, sights: Tensor, R: Tensor) -> Tensor:
+        """The painter's features: what it sees at each place, and what a wider look adds."""
+        near, up, wide, down, _ = self.painter
+        x = near.convolve(sights, R)
+        around = ops.relu(up.convolve(to_patches(ops.relu(x), 2)))
+        return ops.relu(x + from_patches(down.convolve(around + ops.relu(wide.convolve(around))), 2))
+
+    def first_predict(self, state: FlowState) -> tuple[FlowState, Units]:
+        """With nothing to move, it predicts black, and expects to be wrong by half the range."""
+        units, (batch, height, width, _) = Units(), ops.shape(state.latest)
+        for name, (level, channels, sees_frame) in self.units().items():
+            if not sees_frame:
+                size = (1, 1) if level == WHOLE_FRAME else (height // 2**level, width // 2**level)
+                units.tap(
+                    name, ops.zeros((batch, *size, channels), "float32") + 0.5 * (name == "uncertainty")
+                )
+        return state, units
+
+    def stand_in(self, state: FlowState) -> Tensor:
+        return state.Ahat[0]
 
     def steered(self) -> dict[str, float]:
         """Signals mostly tell how the camera is about to move."""
@@ -146,57 +232,23 @@ class PreCNetWarpCell(Cell):
         missed = ops.sqrt(ops.square(units["Ejitter"]) + _SMALL_JITTER**2) - _SMALL_JITTER
         return _CUT_WEIGHT * misjudged + ops.mean(missed, axis=(2, 3, 4))
 
-    def predict(self, state: WarpState) -> tuple[WarpState, Units]:
-        R, Ahat, units = list(state.R), list(state.Ahat), Units()
-        for i in range(self.top, 0, -1):
-            above = R[i + 1] if i < self.top else ops.zeros_like(R[i]) + overall(R[i])
-            R[i] = units.tap(f"Rtd{i}", self.down[i - 1].update(R[i], above))
-            Ahat[i] = units.tap(f"Ahat{i}", self.decoders[i].convolve(R[i]))
-        advised = ops.relu(R[0] + from_patches(self.advice.convolve(R[1]), 2))
-        R[0] = units.tap("Rtd0", advised + ops.relu(self.mix.convolve(advised)))
-        extrapolation = fixed(state.extrapolation)._replace(jitter=state.extrapolation.jitter)
-        jitter = ops.pad(ops.stop_gradient(extrapolation.jitter), [[0, 0], [0, 0], [0, 0], [0, 4]])
-        swerve = ops.reshape(units.tap("swerve", jitter) - jitter, (-1, 1, 3, 2))
-        expected, trajectory = draw(
-            fixed(state.memory), extrapolation, swerve, 0.5 * self.decoders[0].convolve(R[0]), units
-        )
-        Ahat[0] = units.tap("expectation" if self.keep_peaks else "Ahat0", expected)
-        if self.keep_peaks:
-            moved = warp(grey(state.memory.picture), units["flowhat"])
-            units.tap("Ahat0", Ahat[0] + fixed(shortfall(grey(Ahat[0]), moved)))
-        return state._replace(
-            R=R, Ahat=Ahat, extrapolation=extrapolation._replace(trajectory=trajectory)
-        ), units
-
-    def first_predict(self, state: WarpState) -> tuple[WarpState, Units]:
-        """With nothing to move, it predicts black, and expects to be wrong by half the range."""
-        frame, units = state.Ahat[0], Units()
-        for i, (R, Ahat) in enumerate(zip(state.R, state.Ahat, strict=True)):
-            units.tap(f"Rtd{i}", R)
-            units.tap(f"Ahat{i}", Ahat)
-        units.tap("flowhat", ops.concatenate([frame[..., :1]] * 2, axis=-1))
-        units.tap("uncertainty", frame[..., :1] + 0.5)
-        units.tap("swerve", ops.reshape(state.memory.camera, (-1, 1, 1, 6)))
-        if self.keep_peaks:
-            units.tap("expectation", frame)
-        return state, units
-
-    def stand_in(self, state: WarpState) -> Tensor:
-        return state.Ahat[0]
-
-    def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> WarpState:
+    def initial_state(self, batch: Tensor, height: Tensor, width: Tensor) -> FlowState:
         def half(channels: int) -> Tensor:
             return ops.zeros((batch, height // 2, width // 2, channels), "float32")
 
         def whole(*shape: int) -> Tensor:
             return ops.zeros((batch, 1, *shape), "float32")
 
-        frame = ops.zeros((batch, height, width, self.channels), "float32")
+        frame, one = ops.zeros((batch, height, width, self.channels), "float32"), whole(1, 1)
         R, Ahat = (pyramid(batch, height // 2, width // 2, each) for each in (self.widths, self.A_sizes))
-        memory = Memory(frame, frame, frame, half(1), half(TRACK_CHANNELS), whole(3, 2), whole(1, 1))
-        trajectory = Trajectory(half(2), half(2), whole(3, 2), whole(2, 2 * camera_jitter.LAGS), whole(1, 1))
-        extrapolation = Extrapolation(trajectory, half(TRACK_CHANNELS), half(2), half(2), whole(1, 2))
-        return WarpState(R, [frame, *Ahat[1:]], frame, memory, extrapolation)
+        memory = Memory(frame, frame, frame, half(1), half(TRACK_CHANNELS), whole(3, 2), one, one, one)
+        still = Trajectory(half(2), half(2), whole(3, 2), whole(2, 2 * camera_jitter.LAGS), one)
+        extrapolation = Extrapolation(
+            still, half(TRACK_CHANNELS), half(2 * len(advection.TURNS)), whole(1, 2)
+        )
+        return FlowState(
+            R, [frame, *Ahat[1:]], frame, memory, still, extrapolation, still, whole(1, cadence.LENGTH)
+        )
 
     def units(self) -> dict[str, Unit]:
         found: dict[str, Unit] = {}
@@ -205,31 +257,35 @@ class PreCNetWarpCell(Cell):
             found |= {f"Rtd{i}": Unit(i + 1, width, False), f"Ahat{i}": Unit(level, A, False)}
             found |= {f"Abu{i}": Unit(level, A, True), f"Ebu{i}": Unit(level, 2 * A, True)}
             found[f"Rbu{i}"] = Unit(i + 1, width, True)
-        if self.keep_peaks:
-            found["expectation"] = found["Ahat0"]
-        motion = {"flow": Unit(0, 2, True), "flowhat": Unit(0, 2, False)}
+        found |= dict.fromkeys(["source", *["expectation"] * self.keep_peaks], found["Ahat0"])
+        found |= {
+            "flow": Unit(0, 2, True),
+            "flowhat": Unit(0, 2, False),
+            "swerve": Unit(WHOLE_FRAME, 6, False),
+        }
         found |= {"continuity": Unit(WHOLE_FRAME, 1, True), "Ejitter": Unit(WHOLE_FRAME, 2, True)}
-        found["swerve"] = Unit(WHOLE_FRAME, 6, False)
-        return found | motion | {"uncertainty": Unit(0, 1, False)}
+        return found | {"uncertainty": Unit(0, 1, False), "spread": Unit(1, members.SPREAD, False)}
 
 
 @keras.saving.register_keras_serializable(package="precnet_keras")
-class PreCNetWarp(Network):
-    """Our variant of PreCNet, which predicts a frame by moving the pixels of the last real one.
+class PreCNetFlow(Network):
+    """Our variant of PreCNet, which moves the pixels of the last real frame and paints what that misses.
 
     The bottom-up phase measures the motion, carries it on, and sends errors up the hierarchy. The top-down
-    phase corrects that motion, and chooses where to show the background and where to be soft.
+    phase corrects that motion. A painter then looks at the moved frame, chooses where to show the background
+    and where to be soft, and adds light and shade of its own.
 
     Args:
         channels: Of a frame.
         widths: The channels of each level's representation. The first level has half the frame's size.
         keep_peaks: Raise the prediction until high values are as common in it as in the last real frame. The
             unit `expectation` is then the prediction before that, which the loss and the error units read.
-        output_mode, extrap_start_time, **kwargs: See `Network`. The units are named as PreCNet's. There are
-            also `flow` (measured, from each frame back to the one before), `flowhat` (predicted, back to the
-            last real frame), `uncertainty` (each pixel's expected absolute error), `continuity` (the chance
-            that there was no cut), `swerve` (the predicted change in the camera's affine motion, which
-            without signals is its jitter) and `Ejitter` (the error in that jitter).
+        output_mode, extrap_start_time, **kwargs: See `Network`. The units are named as PreCNet's, but these:
+            `flow` is measured, from each frame back to the one before. `flowhat` is predicted, back to the
+            last real frame, which is `source`. `uncertainty` is each pixel's expected absolute error, and
+            `spread` says how members differ. `continuity` is the chance that there was no cut. `swerve` is
+            the predicted change in the camera's affine motion, which without signals is its jitter, and
+            `Ejitter` the error in that jitter.
     """
 
     needs = InputSpec(any_size=True)
@@ -245,5 +301,5 @@ class PreCNetWarp(Network):
         keep_peaks: bool = False,
         **kwargs: Any,
     ) -> None:
-        architecture = arguments_for(PreCNetWarpCell, locals())
-        super().__init__(PreCNetWarpCell, architecture, output_mode, extrap_start_time, **kwargs)
+        architecture = arguments_for(PreCNetFlowCell, locals())
+        super().__init__(PreCNetFlowCell, architecture, output_mode, extrap_start_time, **kwargs)

@@ -57,7 +57,7 @@ class Monitor:
         self.normal = None if normal is None else as_normal(normal, self._model, size=size)
         self.threshold = sudden.THRESHOLD
         if self.normal:
-            self.normal.require_model(self._model)
+            self._model = self.normal.model_for(self._model)
             self._size = self.normal.frame_format.height, self.normal.frame_format.width
             self.threshold = self.normal.threshold(FALSE_ALARMS if false_alarms is None else false_alarms)
         elif false_alarms is not None:

@@ -29,7 +29,7 @@ from precnet_keras.anomalies.patches import (
 )
 from precnet_keras.anomalies.view import View
 from precnet_keras.anomalies.watching import SETTLING, Shown, frame_size, whole_size, whole_video
-from precnet_keras.catalog.pretrained import DEFAULT
+from precnet_keras.catalog.pretrained import DEFAULT, EARLIER
 from precnet_keras.data_utils.io.addresses import public_name
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import frame_bar
@@ -157,13 +157,19 @@ class Normal:
         excess = (peaks[:count] - peaks[count]).sum() + _PRIOR_PEAKS * _PRIOR_EXCESS
         return float(peaks[count] + excess * (((count + 1) / allowed) ** (1 / (count + _PRIOR_PEAKS)) - 1))
 
-    def require_model(self, model: PredictiveModel) -> None:
-        """Refuse a model other than the one whose units were learned."""
-        if _digest(model) != self.model_digest:
-            raise InputError(
-                "What is normal was learned with another model. Use that model, or learn it again from the "
-                "normal footage."
-            )
+    def model_for(self, model: PredictiveModel) -> PredictiveModel:
+        """The model whose units were learned. For the default one, that may be an earlier release's."""
+        if _digest(model) == self.model_digest:
+            return model
+        if (
+            _digest(model) == _digest(as_model(DEFAULT))
+            and _digest(earlier := as_model(EARLIER)) == self.model_digest
+        ):
+            return earlier
+        raise InputError(
+            "What is normal was learned with another model. Use that model, or learn it again from the "
+            "normal footage."
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.npz` file of plain arrays. It replaces only a file that this package wrote."""

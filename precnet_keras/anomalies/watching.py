@@ -8,6 +8,7 @@ from precnet_keras.data_utils.loading import Data, open_footage, own_size
 from precnet_keras.data_utils.transforms import covering_size, resize
 from precnet_keras.data_utils.types import FrameFormat
 from precnet_keras.inference.forecaster import require_finite
+from precnet_keras.inference.headroom import for_range
 from precnet_keras.inference.unit_stream import Units, UnitStream
 from precnet_keras.inference.video import Video
 from precnet_keras.layers.frames import as_floats
@@ -67,7 +68,9 @@ def whole_video(model: PredictiveModel, source: Data, recording: str | None = No
     if not reading.get("size"):
         own = own_size(source, recording, **_facts(reading))
         reading["size"] = own and whole_size(own, model)
-    return Video(model, source, recording, every=True, fit="stretch", **reading)
+    video = Video(model, source, recording, every=True, fit="stretch", **reading)
+    video.model = for_range(model, video.frame_format, video.span)  # Raised peaks would pass for errors.
+    return video
 
 
 def recording_names(source: Data, **reading: Any) -> list[str]:

@@ -17,7 +17,7 @@ class Preset(NamedTuple):
         parameters: The number of weights for colour frames, where it is known.
         recipes: How it is trained by default: on a CPU, and on a GPU or TPU.
         nowcast: Other defaults, for learning to forecast a map of measurements.
-        formerly: The name of the network that an earlier release gave this preset.
+        formerly: The names of the networks that earlier releases gave this preset, oldest first.
     """
 
     description: str
@@ -27,7 +27,7 @@ class Preset(NamedTuple):
     parameters: int | None = None
     recipes: tuple[str, str] = ("cpu", "accelerator")
     nowcast: Mapping[str, Any] = {}
-    formerly: str | None = None
+    formerly: tuple[str, ...] = ()
 
 
 def _precnet(*R: int, **more: Any) -> dict[str, Any]:
@@ -80,14 +80,14 @@ PRESETS = {
         428_080,
     ),
     "precnet_motion": Preset(
-        "Our PreCNet that moves the last frame along a predicted flow",
-        "PreCNetWarp",
-        {"channels": 3, "widths": (32, 32, 48, 48)},
+        "Our PreCNet that moves the last frame, and paints what that misses",
+        "PreCNetFlow",
+        {"channels": 3, "widths": (32, 48, 80, 96)},
         (1, 0, 0, 0),
         422_477,
         ("motion", "motion"),
         {"keep_peaks": True, "loss": "rmse"},  # SSIM teaches it to drop rain that it cannot place.
-        "PreCNetMotion",
+        ("PreCNetMotion", "PreCNetWarp"),
     ),
     "prednet": Preset(
         "PredNet L0 as published", "PredNet", _prednet(3, 48, 96, 192), (1, 0, 0, 0), 6_915_948

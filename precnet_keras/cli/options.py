@@ -3,7 +3,7 @@
 import argparse
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 DESCRIBING = ("axes", "variable", "missing", "data_units", "interval", "no_echo", "palette", "zr")
@@ -103,6 +103,19 @@ def add_signals(parser: argparse.ArgumentParser) -> None:
     """Add `--signals`."""
     text = "signals such as steering, by frame or by `seconds`; `beside` takes each video's NAME.csv"
     parser.add_argument("--signals", metavar="FILE.csv", help=text)
+
+
+class _Flattened(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        setattr(namespace, self.dest, sum(values, getattr(namespace, self.dest) or []))
+
+
+def add_members(add: Callable[..., object], members: str, thresholds: str) -> None:
+    """Add `--members`, `--seed` and `--thresholds`, with what the first and the last are for."""
+    add("--members", type=count, metavar="N", help=members)
+    add("--seed", type=whole, metavar="N", help="fixes the members (default: 0)")
+    text = f"{thresholds} these values, in the data's units"
+    add("--thresholds", nargs="+", action=_Flattened, type=numbers, metavar="X", help=text)
 
 
 def add_playback(parser: argparse.ArgumentParser) -> None:

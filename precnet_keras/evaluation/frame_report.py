@@ -12,9 +12,10 @@ from precnet_keras.data_utils.types import FrameFormat
 from precnet_keras.data_utils.wording import counted, lead_time, rate
 from precnet_keras.evaluation import paper_results
 from precnet_keras.evaluation.bootstrap import FEWEST_RECORDINGS, Difference
+from precnet_keras.evaluation.ensembles import Calibration, calibration_figure
 from precnet_keras.evaluation.protocols import Protocol
 from precnet_keras.evaluation.report import Page, Report, Rows, Table, score_table
-from precnet_keras.metrics import Metric
+from precnet_keras.metrics import Metric, Threshold
 from precnet_keras.visualization.colours import Palette
 from precnet_keras.visualization.layouts import Sample, clips_across, time_across
 from precnet_keras.visualization.panels import inert, with_bars
@@ -31,6 +32,9 @@ RESERVED_NAMES = (
     "parameters",
     "trained_on",
     "clipped",
+    "members",
+    "rank_histogram",
+    "reliability",
 )
 """Columns, attributes and JSON keys that a metric of the same name would hide."""
 
@@ -89,6 +93,8 @@ class FrameReport(Report):
         places: For each clip, its recording and the number in it of the clip's first frame.
         parameters, trained_on: By model name, its size and the scored recordings that it was trained on.
         clipped: By model name, the share of its values that lay outside [0, 1] and were clipped.
+        calibration: By the name of each model that gave members, the counts for its rank histogram, and for
+            its reliability at the `thresholds`.
         paper: The paper's own figures, if these are its clips.
         matches_paper: Whether `copy_last` is the paper's, where that can be checked.
     """
@@ -111,6 +117,8 @@ class FrameReport(Report):
     parameters: Mapping[str, int]
     trained_on: Mapping[str, list[str]]
     clipped: Mapping[str, float]
+    thresholds: Sequence[Threshold]
+    calibration: Mapping[str, Calibration]
     silenced: tuple[str, ...]
     paper: tuple[Scores, ...]
     matches_paper: bool | None
@@ -132,6 +140,7 @@ class FrameReport(Report):
             each.to_dict()
             | {"parameters": self.parameters.get(each.name), "trained_on": self.trained_on.get(each.name, [])}
             | {"clipped": self.clipped[each.name]}
+            | (self.calibration[each.name].to_dict(self.thresholds) if each.name in self.calibration else {})
             for each in self.models
         ]
         protocol, fps = dataclasses.asdict(self.protocol), self.format.fps
@@ -172,8 +181,13 @@ class FrameReport(Report):
 
     def figures(self) -> dict[str, np.ndarray]:
         title = ", ".join([self._footage(), *(f"{unit} silenced" for unit in self.silenced)])
+        trust = (
+            {"calibration.png": calibration_figure(self.calibration, self.thresholds, title)}
+            if self.calibration
+            else {}
+        )
         if not self.protocol.by_horizon:
-            return {"next-frame.png": clips_across(self.samples, title, self.palette)}
+            return {"next-frame.png": clips_across(self.samples, title, self.palette)} | trust
         groups = ((self.models, "-"), (self.baselines.values(), "--"), (self.paper, ":"))
         styled = [(each, style) for group, style in groups for each in group]
         plots = []
@@ -186,15 +200,14 @@ class FrameReport(Report):
                 if xy
             ]:
                 plots.append(Plot(str(metric), curves))
-        # Measurements have their metrics in pairs: RMSE and MAE, then CSI and FSS at each threshold.
-        paired = self._in_units and len(plots) % 2 == 0
-        rows = [plots[at : at + 2] for at in range(0, len(plots), 2)] if paired else [plots]
+        across = 3 if len(plots) in (3, 5, 6) or len(plots) > 8 else 2
+        rows = [plots[at : at + across] for at in range(0, len(plots), across)]
         headings = [lead_time(ahead, self.format) for ahead in self.protocol.pictured]
         strips = [time_across(each, headings, self.palette) for each in self.samples]
         return {
             "multi-frame.png": with_bars(np.concatenate(strips), self.palette.bars()),
             "horizon.png": line_plots(rows, f"Lead time ({unit})" if unit else "Frames ahead", title),
-        }
+        } | trust
 
     def page(self) -> Page:
         protocol = self.protocol
@@ -208,7 +221,7 @@ class FrameReport(Report):
             heading.append(f"Held at zero: {', '.join(self.silenced)}.")
         measured, decimals = [*self.models, *self.baselines.values()], paper_results.DECIMALS[protocol.name]
         theirs = [dataclasses.replace(x, decimals=decimals.get(x.name, x.decimals)) for x in self.metrics]
-        if protocol.by_horizon and self._in_units:
+        if protocol.by_horizon and (self._in_units or self.calibration):
             tables = [self._by_lead_time(metric, measured) for metric in self.shown]
         elif protocol.by_horizon:
             heading.append(f"Each entry is {' / '.join(map(str, self.metrics))}.")

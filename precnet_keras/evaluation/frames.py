@@ -21,17 +21,21 @@ from precnet_keras.data_utils.types import FrameFormat
 from precnet_keras.data_utils.wording import some_of
 from precnet_keras.evaluation import bootstrap, checks, paper_results
 from precnet_keras.evaluation.baselines import FRAME_BASELINES
+from precnet_keras.evaluation.ensembles import Calibration, ensemble_metrics
 from precnet_keras.evaluation.frame_report import RESERVED_NAMES, FrameReport, Scores, known
 from precnet_keras.evaluation.lineup import Lineup, as_forecasters, models_of
 from precnet_keras.evaluation.protocols import Protocol
 from precnet_keras.evaluation.report import Accumulator, Rows, middles
 from precnet_keras.inference.forecaster import SEEN, Forecaster, signal_columns
+from precnet_keras.inference.members import Members
 from precnet_keras.metrics import (
     FRAME_METRICS,
     FSS_WINDOW,
     PSNR_CAP,
     Metric,
+    Threshold,
     as_metric,
+    checked_thresholds,
     errors_in_units,
     ms_ssim_scales,
     threshold_metrics,
@@ -54,6 +58,8 @@ def evaluate(
     metrics: str | Metric | Sequence[Any] | None = None,
     thresholds: float | Sequence[float] = (),
     window: int = FSS_WINDOW,
+    members: int | None = None,
+    seed: int = 0,
     silence: str | Sequence[str] = (),
     **reading: Any,
 ) -> FrameReport:
@@ -71,17 +77,20 @@ def evaluate(
         overlap: Start a clip at every frame. The paper's clips do not overlap.
         metrics: Names, such as `lpips`, or `Metric`s. MSE is always scored, since the notes rest on it. By
             default PSNR and SSIM are too, and for measurements RMSE and MAE, which are then in their units.
-        thresholds: Values in the data's units, at each of which CSI and FSS are scored too.
+        thresholds: Values in the data's units, at each of which CSI, FSS, POD, FAR and bias are scored too.
         window: The side of the windows of FSS, in pixels.
+        members, seed: Also score so many members of each forecaster that has them: by CRPS, spread over
+            error, a rank histogram, and at each threshold the Brier score and reliability. A function returns
+            them as (batch, members, steps, H, W, C), and is given `members` and `seed` if it takes them.
         silence: Units to hold at zero in each of our models.
         **reading: `size` and `fps` replace those that the first model was trained on, for raw footage.
             `signals`, `missing` and the others that describe the data are as for `open_data`.
     """
     plan = Protocol.named(protocol, horizon, overlap, SEEN if seen is None else seen)
-    chosen, levels = (
-        _chosen_metrics(_PAPER_METRICS if metrics is None else metrics),
-        _levels(thresholds, window),
-    )
+    chosen = _chosen_metrics(_PAPER_METRICS if metrics is None else metrics)
+    values, ensemble = checked_thresholds(thresholds), None if members is None else Members(members, seed)
+    if window < 1:
+        raise InputError(f"The window must be 1 or more, but got {window}.")
     silenced = (silence,) if isinstance(silence, str) else tuple(silence)
     forecasters = as_forecasters(models, [each.name for each in FRAME_BASELINES], silenced)
     ours, specs = models_of(forecasters), [each.spec for each in forecasters]
@@ -96,21 +105,34 @@ def evaluate(
         data, ours, channels=_channels(forecasters), own_channels=True, **reading
     ) as frames:
         users = any(each not in FRAME_METRICS.values() for each in chosen)
-        chosen, shown = _for_data(chosen, metrics is None, levels, window, frames)
+        levels = [Threshold.of(value, frames.format, frames.dtype) for value in values]
+        added = [metric for level in levels for metric in threshold_metrics(level, window)]
+        added += ensemble_metrics(frames.format, levels) if ensemble else []
+        chosen, shown = _for_data(
+            chosen, metrics is None, added, frames.format.in_units or bool(levels), frames.format
+        )
         for each in forecasters:
             each.suit(frames.format, frames.span)
         spare = max(each.stop - each.start for each in frames.recordings) - seen
         if spare < plan.horizon:
             cure = f"A horizon of {spare} would fit." if spare > 0 else ""
             raise too_few_frames(frames, plan.length, f"{plan.name} scoring", cure)
-        _require_room(forecasters, plan.length, frames.format.height, frames.format.width)
+        _require_room(
+            forecasters,
+            plan.length + 3 * (members or 0) * plan.horizon,
+            frames.format.height,
+            frames.format.width,
+        )
         starts = clip_starts(frames.recordings, plan.length, "all" if overlap else "unique")
         numbers = np.searchsorted([each.stop for each in frames.recordings], starts, "right")
         homes = (frames.recordings[number] for number in numbers)
         places = {start: (x.name, start - x.start) for start, x in zip(starts.tolist(), homes, strict=True)}
         trained, notes = checks.audit(frames, ours, plan.length)
         entries = _entries(forecasters, frames, len(starts), notes.append)
-        per_clip, scored, samples = _score(frames, places, plan, entries, chosen, users)
+        forecasts = _forecasts(frames, [*places], plan, entries, ensemble)
+        per_clip, scored, samples, calibration = _score(
+            frames, places, plan, forecasts, chosen, levels, users
+        )
     if not scored.any():
         raise InputError(f"No clip of {frames.name} has a pixel that was measured both before and after.")
     if not scored.all():
@@ -118,6 +140,11 @@ def evaluate(
     everyone = [_averaged(name, each, scored, chosen, plan) for name, each in per_clip.items()]
     *scores, copy_last, flow, constant = everyone
     notes += [line for each in forecasters for line in each.notes]
+    notes += [
+        f"{x.name} has no members, so it counts as one."
+        for x in forecasters
+        if ensemble and x.name not in calibration
+    ]
     notes += [
         f"{each.name}: {100 * each.clipped:.3g}% of its values lay outside [0, 1], and were clipped."
         for each in forecasters
@@ -156,6 +183,8 @@ def evaluate(
         },
         trained_on=trained,
         clipped={each.name: each.forecaster.clipped for each in entries},
+        thresholds=levels,
+        calibration=calibration,
         silenced=silenced,
         paper=tuple(Scores(*row) for row in paper.items()),
         matches_paper=matches,
@@ -174,24 +203,16 @@ def _chosen_metrics(asked: Any) -> tuple[Metric, ...]:
     return (*chosen.values(),) if "mse" in chosen else (FRAME_METRICS["mse"], *chosen.values())
 
 
-def _levels(thresholds: float | Sequence[float], window: int) -> list[float]:
-    levels = list({f"{level:g}": level for level in np.ravel(thresholds).astype(float).tolist()}.values())
-    if not np.isfinite(levels).all() or window < 1:
-        raise InputError(
-            f"Thresholds must be finite and the window 1 or more, but got {levels} and {window}."
-        )
-    return levels
-
-
 def _for_data(
-    chosen: tuple[Metric, ...], by_default: bool, levels: list[float], window: int, frames: FrameSet
+    chosen: tuple[Metric, ...],
+    by_default: bool,
+    added: list[Metric],
+    in_units: bool,
+    frame_format: FrameFormat,
 ) -> tuple[tuple[Metric, ...], tuple[Metric, ...]]:
     """The metrics to score on this data, and those of them that tables and plots show."""
-    if not (frames.format.in_units or levels):
-        return chosen, chosen
-    errors = {x.name: x for x in errors_in_units(frames.format.units, frames.format.scale)}
-    added = [x for level in levels for x in threshold_metrics(level, window, frames.format, frames.dtype)]
-    if by_default:
+    errors = {x.name: x for x in errors_in_units(frame_format.units, frame_format.scale) if in_units}
+    if by_default and in_units:
         return (*chosen, *errors.values(), *added), (*errors.values(), *added)
     asked = [errors.get(x.name, x) if x in FRAME_METRICS.values() else x for x in chosen]
     everything = _chosen_metrics([*asked, *added])
@@ -242,14 +263,18 @@ def _entries(
     return [*entries, *(shuffled if clips > 1 else ())]
 
 
+Forecasts = dict[str, tuple[np.ndarray, np.ndarray | None]]
+"""By name, the forecast of a clip and any members of it."""
+
+
 def _forecasts(
-    frames: FrameSet, starts: list[int], plan: Protocol, entries: Sequence[_Entry]
-) -> Iterator[tuple[int, np.ndarray, dict[str, np.ndarray]]]:
+    frames: FrameSet, starts: list[int], plan: Protocol, entries: Sequence[_Entry], members: Members | None
+) -> Iterator[tuple[int, np.ndarray, Forecasts]]:
     """Each clip's start and frames, with each entry's forecast of those that it has not seen."""
-    size = min(each.forecaster.batch_size for each in entries)
+    size, bounded = 1 if members else min(each.forecaster.batch_size for each in entries), _is_bounded(frames)
     for first in range(0, len(starts), size):
         clips = np.stack([frames.read(start, start + plan.length) for start in starts[first : first + size]])
-        results = {}
+        results: Forecasts = {}
         for name, forecaster, columns, offset in entries:
             others = (starts[(first + at + offset) % len(starts)] for at in range(len(clips)))
             rows = (
@@ -257,22 +282,29 @@ def _forecasts(
                 if columns
                 else None
             )
-            results[name] = forecaster.forecast(
-                clips[:, : plan.seen], plan.horizon, _is_bounded(frames), rows
-            )
+            if members:  # Each clip has noise of its own.
+                own = dataclasses.replace(members, seed=members.seed * len(starts) + first)
+                results[name] = forecaster.ensemble(clips[:, : plan.seen], plan.horizon, own, bounded, rows)
+            else:
+                results[name] = forecaster.forecast(clips[:, : plan.seen], plan.horizon, bounded, rows), None
         for at, clip in enumerate(clips):
-            yield starts[first + at], clip, {name: each[at] for name, each in results.items()}
+            yield (
+                starts[first + at],
+                clip,
+                {name: (x[at], y if y is None else y[at]) for name, (x, y) in results.items()},
+            )
 
 
 def _score(
     frames: FrameSet,
     places: dict[int, tuple[str, int]],
     plan: Protocol,
-    entries: Sequence[_Entry],
+    clips: Iterator[tuple[int, np.ndarray, Forecasts]],
     metrics: Sequence[Metric],
+    thresholds: Sequence[Threshold],
     one_thread: bool,
-) -> tuple[Rows, np.ndarray, list[Sample]]:
-    """Each forecaster's and metric's scores as (clips, horizon), which frames count, and a few clips to show.
+) -> tuple[Rows, np.ndarray, list[Sample], dict[str, Calibration]]:
+    """The scores as (clips, horizon), which frames count, a few clips to show, and the members' calibration.
 
     A pixel counts if it was measured, and also was in some frame that the forecasters saw.
 
@@ -282,37 +314,49 @@ def _score(
     starts, bounded = list(places), _is_bounded(frames)
     pictured = {starts[at] for at in middles(len(starts), 2 if plan.by_horizon else 5)}
     accumulator, samples, scored = Accumulator(), {}, {}
+    calibration: dict[str, Calibration] = {}
 
-    def work(start: int, clip: np.ndarray, forecasts: dict[str, np.ndarray]) -> Rows:
+    def work(start: int, clip: np.ndarray, made: Forecasts) -> tuple[Rows, dict[str, Calibration]]:
         seen, actual = clip[: plan.seen], clip[plan.seen :]
-        forecasts |= {x.name: x.forecast(seen[None], plan.horizon, bounded)[0] for x in FRAME_BASELINES}
+        made |= {x.name: (x.forecast(seen[None], plan.horizon, bounded)[0], None) for x in FRAME_BASELINES}
         covered = ever_measured(seen)
-        forecasts = {name: np.where(covered, each, np.nan) for name, each in forecasts.items()}
+        forecasts = {name: np.where(covered, each, np.nan) for name, (each, _) in made.items()}
         if start in pictured:
             (recording, first), steps = places[start], plan.pictured - 1
             estimates = {name: each[steps] for name, each in forecasts.items()}
             label = f"{recording}, {first + plan.seen}"
             samples[start] = Sample(label, seen[-1].copy(), actual[steps], estimates)
         counts = covered & ~np.isnan(actual)
-        scored[start] = counts.any(axis=(1, 2, 3))
-        return {
-            name: {x.name: measure(x, counts, each, actual) for x in metrics}
-            for name, each in forecasts.items()
-        }
+        scored[start], actual = counts.any(axis=(1, 2, 3)), np.where(counts, actual, np.nan)
+        rows, counted = {}, {}
+        for name, (forecast, members) in made.items():
+            every = forecast[None] if members is None else members
+            rows[name] = {
+                x.name: measure(x, counts, every if x.members else forecast, actual) for x in metrics
+            }
+            if members is not None:
+                counted[name] = Calibration.of(members, actual, thresholds)
+        return rows, counted
 
-    def measure(metric: Metric, counts: np.ndarray, *pair: np.ndarray) -> np.ndarray:
-        pair = pair if counts.all() else tuple(np.where(counts, each, np.nan) for each in pair)
-        clips = map(frames.format.from_network, pair) if metric.source_units else pair
-        return np.array(list(map(metric.measure, *clips)))
+    def measure(metric: Metric, counts: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
+        predicted = np.moveaxis(predicted if counts.all() else np.where(counts, predicted, np.nan), -4, 0)
+        pair = (
+            map(frames.format.from_network, (predicted, actual))
+            if metric.source_units
+            else (predicted, actual)
+        )
+        return np.array(list(map(metric.measure, *pair)))
 
     def gather(leaving: int) -> None:
         while len(pending) > leaving:
-            for row in pending.popleft().result().items():
+            rows, counted = pending.popleft().result()
+            for row in rows.items():
                 accumulator.add(*row)
+            for name, each in counted.items():
+                calibration[name] = calibration[name].plus(each) if name in calibration else each
 
     threads = 1 if one_thread else min(psutil.cpu_count() or 1, _MOST_THREADS)
-    pending: deque[Future[Rows]] = deque()
-    clips = _forecasts(frames, starts, plan, entries)
+    pending: deque[Future[Any]] = deque()
     with (
         tqdm(clips, "Scoring", len(starts), unit=" clips", disable=None, leave=False) as bar,
         ThreadPoolExecutor(threads) as pool,
@@ -325,6 +369,7 @@ def _score(
         accumulator.arrays(),
         np.array([scored[start] for start in starts]),
         [samples[start] for start in sorted(samples)],
+        calibration,
     )
 
 

@@ -18,7 +18,7 @@ from onnx import helper, numpy_helper
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.layers.motion.optical_flow import warp
 from precnet_keras.layers.replaceable import replacing
-from precnet_keras.layers.resampling import from_patches, halve
+from precnet_keras.layers.resampling import from_patches, halve, stored
 from precnet_keras.layers.warping.maps import enlarge, shrink
 
 _OPSET = 17
@@ -33,7 +33,8 @@ def converted(step: Any) -> onnx.ModelProto:
     """The ONNX model of a `tf.function` whose inputs have fixed shapes."""
     os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")  # or it copies the graph before every pass
     handlers: Any = {"AdjustSaturation": (_grid_sample, []), "SelectV2": (_where, [])}
-    with replacing({warp: _sampling, shrink: halve, enlarge: _enlarged, from_patches: _depth_to_space}):
+    own: dict[Any, Any] = {warp: _sampling, shrink: halve, enlarge: _enlarged, from_patches: _depth_to_space}
+    with replacing(own | {stored: lambda x: x}):
         model, _ = tf2onnx.convert.from_function(
             step, step.input_signature, _OPSET, custom_op_handlers=handlers
         )

@@ -23,6 +23,7 @@ from precnet_keras.data_utils.signals import columns_for
 from precnet_keras.data_utils.types import FrameFormat
 from precnet_keras.inference.clamps import Clamp
 from precnet_keras.inference.headroom import for_data
+from precnet_keras.inference.members import KEY, USUAL, Members, require_members
 from precnet_keras.inference.unit_stream import NetworkStream, UnitStream, WindowStream, require_room
 from precnet_keras.layers.cell import Unit
 from precnet_keras.layers.feed_forward import FeedForward
@@ -77,8 +78,36 @@ class Forecaster:
             bounded: Whether the frames are pictures, which are clipped to [0, 1].
             signals: (batch, seen + steps, columns), if it takes them.
         """
-        more = {} if signals is None else {"signals": signals.copy()}
-        return self._frames(self.function(as_floats(seen), steps, **more), seen, bounded, steps)
+        return self._called(seen, steps, None, bounded, signals)[0]
+
+    def ensemble(
+        self,
+        seen: np.ndarray,
+        steps: int,
+        members: Members,
+        bounded: bool = False,
+        signals: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The forecast, and its members as (batch, members, steps, H, W, C) if it has any."""
+        if type(self).forecast is not Forecaster.forecast:
+            return self.forecast(seen, steps, bounded, signals), None
+        return self._called(seen, steps, members, bounded, signals)
+
+    def _called(
+        self, seen: np.ndarray, steps: int, members: Members | None, bounded: bool, signals: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The function gets `members` and `seed` if it takes them. Its forecast is its members' mean."""
+        members, taken = members or Members(USUAL), inspect.signature(self.function).parameters
+        more: dict[str, Any] = {"members": members.count, "seed": members.seed}
+        more = {key: x for key, x in more.items() if "members" in taken and key in taken}
+        more |= {} if signals is None else {"signals": signals.copy()}
+        result = self.function(as_floats(seen), steps, **more)
+        if getattr(result, "ndim", 0) != 6 or not result.shape[1]:
+            return self._frames(result, seen, bounded, steps), None
+        futures = np.stack(
+            [self._frames(x, seen, bounded, steps) for x in np.asarray(result).swapaxes(0, 1)], 1
+        )
+        return futures.mean(axis=1), futures
 
     @property
     def takes_signals(self) -> bool:
@@ -90,7 +119,12 @@ class Forecaster:
         """It takes a frame at a time, and returns these units. The arguments are those of `NetworkStream`."""
         if clamp:
             raise InputError(f"{self.name} has no units to hold.")
-        return WindowStream(self.forecast, self.spec.seen or SEEN, self.spec.channels)
+        return WindowStream(self, self.spec.seen or SEEN)
+
+    def member_units(self) -> Sequence[str]:
+        """Those that a stream should return if it is to give members. A model that has none is refused."""
+        require_members(self.model is None, self.name)
+        return ()
 
     def network_model(self, use: str) -> PredictiveModel:
         """The same as one of our models, which it must be to be `trained` or `exported`."""
@@ -197,22 +231,55 @@ class ModelForecaster(Forecaster):
     def forecast(
         self, seen: np.ndarray, steps: int, bounded: bool = False, signals: np.ndarray | None = None
     ) -> np.ndarray:
-        stream, results = self.stream(["Ahat0"]), []
+        return self._along(seen, steps, None, bounded, signals)["Ahat0"]
+
+    def ensemble(
+        self,
+        seen: np.ndarray,
+        steps: int,
+        members: Members,
+        bounded: bool = False,
+        signals: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        made = self._along(
+            seen, steps, members if self.model.network.cell.member_units else None, bounded, signals
+        )
+        return made["Ahat0"], made.get(KEY)
+
+    def _along(
+        self, seen: np.ndarray, steps: int, members: Members | None, bounded: bool, signals: np.ndarray | None
+    ) -> dict[str, np.ndarray]:
+        stream = self.stream([*dict.fromkeys(["Ahat0", *(self.member_units() if members else ())])])
+        shapes = {"Ahat0": ()} | ({KEY: (members.count,)} if members else {})
+        made = {
+            key: np.empty((len(seen), *x, steps, *seen.shape[2:]), "float32") for key, x in shapes.items()
+        }
         for batch in stream.batches(len(seen)):
             stream.skim(seen[batch], None if signals is None else signals[batch])
             rows = [] if signals is None else [None, *signals[batch, seen.shape[1] + 1 :].swapaxes(0, 1)]
-            results.append([units["Ahat0"] for units in itertools.islice(stream.extrapolate(rows), steps)])
-        frames = in_channels(np.concatenate([np.stack(each, axis=1) for each in results]), seen.shape[-1])
-        return self._frames(frames, seen, bounded) if bounded else frames
+            coming = stream.ensemble(members, steps, rows) if members else stream.extrapolate(rows)
+            for t, units in zip(range(steps), coming, strict=False):
+                for key, frames in made.items():
+                    frames[batch, ..., t, :, :, :] = in_channels(units[key], seen.shape[-1])
+        if bounded:
+            made = {
+                key: self._frames(x, seen, True) if key != KEY else x.clip(0, 1) for key, x in made.items()
+            }
+        return made
 
     def stream(self, units: Sequence[str], clamp: Clamp = None, steps: int | None = None) -> NetworkStream:
         return NetworkStream(self.model, units, clamp or self.clamp, steps=steps)
+
+    def member_units(self) -> Sequence[str]:
+        require_members(bool(units := self.model.network.cell.member_units), self.name)
+        return units
 
     def network_model(self, use: str) -> PredictiveModel:
         return self.model
 
     def suit(self, frame_format: FrameFormat, span: Span) -> None:
         self.model = for_data(self.model, frame_format, span)
+        self.units = self.model.network.cell.units()
 
     def require_room(self, height: int, width: int) -> None:
         require_room(self.model.network, 1, height, width)

@@ -11,6 +11,7 @@ from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.signals import checked_rows
 from precnet_keras.inference.clamps import Clamp
 from precnet_keras.inference.forecaster import Forecastable, as_forecaster
+from precnet_keras.inference.members import KEY, Members, require_members
 from precnet_keras.layers.frames import as_frames, checked_frames, in_channels
 
 
@@ -52,19 +53,26 @@ class Stream:
         self._units.expect(signals)
         return next(self._predictions())
 
-    def forecast(self, steps: int, signals: ArrayLike | None = None) -> np.ndarray:
+    def forecast(
+        self, steps: int, signals: ArrayLike | None = None, *, members: int | None = None, seed: int = 0
+    ) -> np.ndarray:
         """The next `steps` frames, as ([batch,] steps, H, W, C). The stream stays where it is.
 
         Args:
             signals: A row for each of those frames, as ([batch,] steps, columns).
+            members, seed: As for `forecast`. The result is then ([batch,] members, steps, H, W, C).
         """
         coming = next(self._predictions())
-        _check_steps(steps, coming.size)
+        ensemble = None if members is None else Members(members, seed)
+        _check_steps(steps, coming.size * (members or 1))
         rows = (
             ()
             if signals is None
             else np.moveaxis(checked_rows(signals, *coming.shape[:-3], steps, None), -2, 0)
         )
+        if ensemble:
+            futures = (units[KEY] for units in self._units.ensemble(ensemble, steps, rows))
+            return np.stack([in_channels(each, self._channels) for each in futures], axis=-4)
         return np.stack(list(itertools.islice(self._predictions(rows), steps)), axis=-4)
 
     def _predictions(self, rows: Iterable[ArrayLike] = ()) -> Iterator[np.ndarray]:
@@ -78,27 +86,36 @@ def forecast(
     clamp: Clamp = None,
     *,
     signals: ArrayLike | None = None,
+    members: int | None = None,
+    seed: int = 0,
 ) -> np.ndarray:
     """The `steps` frames that follow each clip: (batch, time, H, W, C) -> (batch, steps, H, W, C).
 
     Args:
         model: Anything that `evaluate` scores.
         signals: (batch, time + steps, columns). The prediction of a frame reads the rows up to its own.
+        members: Give so many sharp futures, as (batch, members, steps, H, W, C), in place of one that is
+            soft where it is unsure.
+        seed: Fixes the members.
     """
     forecaster, clips = as_forecaster(model, clamp=clamp), as_frames(clips)
     spec = forecaster.spec
     if clamp and len(forecaster.units) == 1:
         raise InputError(f"{forecaster.name} has no units to hold.")
-    _check_steps(
-        steps,
-        checked_frames(clips, "batch, time, height, width", spec.channels, forecaster.accepted)[:, 0].size,
-    )
-    if signals is None:
-        return forecaster.forecast(clips, steps)
-    if not forecaster.takes_signals:
-        raise InputError(f"{forecaster.name} takes no signals. Train it with some first.")
-    rows = checked_rows(signals, len(clips), clips.shape[1] + steps, len(spec.signals) or None)
-    return forecaster.forecast(clips, steps, signals=rows)
+    ensemble, rows = None if members is None else Members(members, seed), None
+    values = checked_frames(clips, "batch, time, height, width", spec.channels, forecaster.accepted)[
+        :, 0
+    ].size
+    _check_steps(steps, values * (members or 1))
+    if signals is not None:
+        if not forecaster.takes_signals:
+            raise InputError(f"{forecaster.name} takes no signals. Train it with some first.")
+        rows = checked_rows(signals, len(clips), clips.shape[1] + steps, len(spec.signals) or None)
+    if ensemble is None:
+        return forecaster.forecast(clips, steps, signals=rows)
+    _, futures = forecaster.ensemble(clips, steps, ensemble, signals=rows)
+    require_members(futures is not None, forecaster.name)
+    return np.asarray(futures)
 
 
 def _check_steps(steps: int, values_per_step: int) -> None:

@@ -1,6 +1,8 @@
 """Run a forecaster frame by frame from Python: one compilation and constant memory, for any length."""
 
+import copy
 import functools
+import itertools
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -17,6 +19,7 @@ from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.io.progress import waiting
 from precnet_keras.data_utils.signals import checked_rows
 from precnet_keras.inference.clamps import Clamp, Schedule
+from precnet_keras.inference.members import KEY, Members, require_members
 from precnet_keras.layers.activations import fixed
 from precnet_keras.layers.cell import Cell, Unit
 from precnet_keras.layers.fast_conv.mode import fast_conv
@@ -67,6 +70,10 @@ class UnitStream:
         """The next state and its units. Without a frame, the forecast goes on. `row` is the next frame's."""
         raise NotImplementedError
 
+    def _copied(self, frames: np.ndarray) -> np.ndarray:
+        """Frames as the other methods take them."""
+        return as_floats(frames)
+
     def _pass(self, state: Any, pixels: np.ndarray, row: Row) -> Any:
         """The next state, where its units are not wanted."""
         return self._advance(state, pixels, row)[0]
@@ -98,7 +105,7 @@ class UnitStream:
         frames = frames.reshape(-1, *frames.shape[-3:])
         if self.started and not self.repeats and frames.shape != self._shape:
             raise InputError(f"Frames must keep their shape {self._shape}. Received: {frames.shape}")
-        pixels, row = as_floats(frames), self._row(signals, () if alone else frames.shape[:1])
+        pixels, row = self._copied(frames), self._row(signals, () if alone else frames.shape[:1])
         self._shape: tuple[int, ...] = frames.shape
         self._clips = 0 if alone else slice(None)
         with nullcontext() if self.started else waiting("Compiling the network"):
@@ -109,7 +116,7 @@ class UnitStream:
                 return {}
             for _ in range(self.repeats or 1):
                 before = self._latest
-                self._last_step: tuple[Any, Any] = (self._state, pixels) if self.signals else (None, None)
+                self._last_step: tuple[Any, Any, Row] = self._state, pixels, row
                 self._state, self._latest = self._advance(self._state, pixels, row)
         return {name: self._entry(name, before.get(name)) for name in self.units}
 
@@ -137,19 +144,28 @@ class UnitStream:
         if not self.started:
             raise InputError("A stream must observe a frame before it can forecast.")
         row = self._row(signals, () if self._clips == 0 else self._shape[:1])
-        return (self._state, self._latest) if row is None else self._advance(*self._last_step, row)
+        return (self._state, self._latest) if row is None else self._advance(*self._last_step[:2], row)
 
     def extrapolate(self, signals: Iterable[ArrayLike | None] = ()) -> Iterator[Units]:
         """The top-down units of each frame to come, from the model's own predictions. No state changes.
 
         `signals` has a row for each of those frames. The first may be None, to keep the one that was given.
         """
+        return map(self._arrays, self._onwards(signals))
+
+    def _onwards(self, signals: Iterable[ArrayLike | None]) -> Iterator[Any]:
         rows = iter(signals)
         state, units = self._revised(next(rows, None))
         while True:
-            yield self._arrays(units)
+            yield units
             row = self._row(next(rows, None), () if self._clips == 0 else self._shape[:1])
             state, units = self._advance(state, None, row)
+
+    def ensemble(
+        self, members: Members, steps: int, signals: Iterable[ArrayLike | None] = ()
+    ) -> Iterator[Units]:
+        """`extrapolate` for so many steps, with the unit `members` too: ([batch,] members, H, W, C)."""
+        raise NotImplementedError
 
     def batches(self, count: int) -> Iterator[slice]:
         """Which of `count` clips to run together. The stream is reset for each batch."""
@@ -182,13 +198,20 @@ class UnitStream:
 
 
 class WindowStream(UnitStream):
-    """The stream of a function from the last `seen` frames to a forecast. At first it repeats one."""
+    """The stream of a forecaster that looks at the last `seen` frames. At first it repeats one."""
 
-    def __init__(
-        self, forecast: Callable[[np.ndarray, int], np.ndarray], seen: int, channels: int | None
-    ) -> None:
+    def __init__(self, forecaster: Any, seen: int) -> None:
+        channels = forecaster.spec.channels
         super().__init__({"Ahat0": Unit(0, channels or 0, False)}, channels, MEASUREMENTS, None)
-        self._forecast, self._seen = forecast, seen
+        self._forecaster, self._seen = forecaster, seen
+
+    def ensemble(
+        self, members: Members, steps: int, signals: Iterable[ArrayLike | None] = ()
+    ) -> Iterator[Units]:
+        (window, *_), _ = self._revised(next(iter(signals), None))
+        expected, futures = self._forecaster.ensemble(window, steps, members)
+        require_members(futures is not None, self._forecaster.name)
+        return (self._arrays({"Ahat0": expected[:, t], KEY: futures[:, :, t]}) for t in range(steps))
 
     def _begin(self, pixels: np.ndarray) -> tuple[Any, Any]:
         return (pixels[:, None].repeat(self._seen, axis=1), None, 0), {"Ahat0": np.zeros_like(pixels)}
@@ -198,7 +221,7 @@ class WindowStream(UnitStream):
         if pixels is not None:
             window, spent = np.concatenate([window[:, 1:], pixels[:, None]], axis=1), 0
         if not spent or spent == made.shape[1]:  # Doubling keeps a long forecast's cost in proportion.
-            made = self._forecast(window, 2 * spent or 1)
+            made = self._forecaster.forecast(window, 2 * spent or 1)
         return (window, made, spent + 1), {"Ahat0": made[:, spent].copy()}
 
 
@@ -234,21 +257,52 @@ class NetworkStream(UnitStream):
         iterations = network.iterations if iterations is None else network.checked_iterations(iterations)
         self._plan = policy.plan(network, "stream", steps=steps and steps * (repeats or 1) * iterations)
         self._schedule, self._every_iteration = Schedule(clamp), every_iteration
-        readouts = tuple(Readout(name, reduce, "every" if every_iteration else "last") for name in units)
-        settings = network.trained_side if shrink else None, iterations
-        # This also refuses unknown units.
-        self._rollout = rollout = network.driver(
-            network.cell, {x.unit: x for x in readouts}, self._held(0), *settings
+        self._name, self._settings = model.name, (network.trained_side if shrink else None, iterations)
+        self._keep(tuple(Readout(name, reduce, "every" if every_iteration else "last") for name in units))
+        with fast_conv(self._plan.fast_conv):  # They are copied, because PyTorch trains in place.
+            self._kernels = tree.map_structure(ops.copy, fixed(self._rollout.kernels()))
+        super().__init__(
+            self.units, network.cell.channels, model.accepted_range, self._plan.micro_batch, repeats
         )
-        with fast_conv(self._plan.fast_conv):
-            self._kernels = tree.map_structure(ops.copy, fixed(rollout.kernels()))  # PyTorch trains in place.
+
+    def _keep(self, readouts: tuple[Readout, ...]) -> None:
+        """Get the programs that return these units. Unknown ones are refused."""
+        network = self._network
+        self._rollout = network.driver(
+            network.cell, {x.unit: x for x in readouts}, self._held(0), *self._settings
+        )
         compiler = functools.lru_cache(8)(functools.partial(_compile, weakref.ref(network.cell)))
         programs = _compilers.setdefault(network.cell, compiler)(
-            network.driver, settings, readouts, self._plan
+            network.driver, self._settings, readouts, self._plan
         )
-        self._start, self._step, self._observe = programs
-        wanted = {name: rollout.units[name] for name in units}
-        super().__init__(wanted, network.cell.channels, model.accepted_range, self._plan.micro_batch, repeats)
+        self._start, self._step, self._observe, self._draw = programs
+        self.units = {each.unit: self._rollout.units[each.unit] for each in readouts}
+
+    def ensemble(
+        self, members: Members, steps: int, signals: Iterable[ArrayLike | None] = ()
+    ) -> Iterator[Units]:
+        cell = self._network.cell
+        require_members(bool(cell.member_units), self._name)
+        self._revised(None)
+        stream, asked = copy.copy(self), list(self.units)
+        if lacking := [
+            name for name in cell.member_units if name not in asked
+        ]:  # The last step is taken again.
+            stream._keep(tuple(map(Readout, [*asked, *lacking])))
+            stream._state, stream._latest = stream._advance(*self._last_step)
+        noises: list[Iterator[list[np.ndarray]]] = []
+        for units in itertools.islice(stream._onwards(signals), steps):
+            shapes = [(1, *x) for x in cell.noise_shapes(*units["spread"].shape[1:3])]
+            noises = noises or [members.noise(member, shapes) for member in range(members.count)]
+            needed = {name: units[name] for name in cell.member_units}
+            drawn = [stream._draw(needed, list(map(ops.convert_to_tensor, next(each)))) for each in noises]
+            futures = np.stack(list(map(ops.convert_to_numpy, drawn)), axis=1)[self._clips]
+            yield self._arrays({name: units[name] for name in asked}) | {KEY: futures}
+
+    def _copied(self, frames: np.ndarray) -> np.ndarray:
+        """A rollout that shrinks frames converts 8-bit ones as it does so, which is quicker."""
+        shrinks = frames.dtype == np.uint8 and self._rollout.factor(*frames.shape[1:3]) > 1
+        return frames.copy() if shrinks else as_floats(frames)
 
     def _held(self, t: int, clips: slice = slice(None)) -> Clamps:
         """The clamps of the step that takes in frame `t`."""
@@ -267,7 +321,7 @@ class NetworkStream(UnitStream):
             self._schedule.check(
                 name, (self._of or batch, *(cells_across(x, stride) for x in (height, width)), unit.channels)
             )
-        self._blank, self._clamps = ops.zeros(pixels.shape, "float32"), self._held(0, self._share)
+        self._blank, self._clamps = ops.zeros(pixels.shape, pixels.dtype.name), self._held(0, self._share)
         state, units = self._start(self._clamps._replace(next=self._clamps.now), self._kernels, self._blank)
         return (state, 0), units
 
@@ -314,10 +368,14 @@ def _compile(
     def observe(clamps: Any, *arguments: Any) -> Any:
         return rollout(clamps).observe(*arguments)
 
+    def draw(units: Any, noise: Any) -> Any:
+        return cell().draw_member(units, noise, rollout(None).factor(*units["source"].shape[1:3]))
+
     def rollout(clamps: Any) -> Rollout:
         return driver(cell(), {each.unit: each for each in readouts}, clamps, *settings)
 
-    programs = map(fast_conv(plan.fast_conv), (start, step, observe))
+    functions: list[Any] = [start, step, observe, draw]
+    programs = map(fast_conv(plan.fast_conv), functions)
     return [each if plan.eager else BACKEND.compiled(each, plan.jit) for each in programs]
 
 

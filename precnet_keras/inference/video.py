@@ -21,6 +21,7 @@ from precnet_keras.data_utils.signals import KEY
 from precnet_keras.data_utils.transforms import check_channels, resize, with_channels
 from precnet_keras.data_utils.types import Frame
 from precnet_keras.inference.forecaster import Forecastable, as_forecaster, require_finite, signal_columns
+from precnet_keras.inference.members import Members
 from precnet_keras.inference.unit_stream import Units, UnitStream
 from precnet_keras.models.predictive import PredictiveModel
 
@@ -152,10 +153,12 @@ class Video:
         count: int | None = None,
         steps: int = 0,
         plan: np.ndarray | None = None,
+        members: Members | None = None,
     ) -> Iterator[PredictedFrame]:
         """For each recording, `count` frames from the one numbered `start`, and then `steps` of forecast.
 
-        `plan` has the signals of the forecast, in place of those of any frames that follow.
+        `plan` has the signals of the forecast, in place of those of any frames that follow. With `members`,
+        the forecast has those among its units.
         """
         for name, value, least in (("steps", steps, 0), ("start", start, 0), ("frames", count, 1)):
             if value is not None and value < least:
@@ -166,8 +169,8 @@ class Video:
         with frame_bar(0 if start and not count else self.length(0, count, steps) or 0, "Predicting") as bar:
             for clip in self.clips:
                 frames = self._with_next_rows(self.ahead(clip.frames))
-                for each in self._along(stream, clip.name, frames, start, count, steps, plan):
-                    for name in each.units:
+                for each in self._along(stream, clip.name, frames, start, count, steps, plan, members):
+                    for name in each.units if isinstance(self.model, PredictiveModel) else ():
                         require_finite(each.units[name], "The model")
                     bar.update()
                     empty = False
@@ -195,6 +198,7 @@ class Video:
         count: int | None,
         steps: int,
         plan: np.ndarray | None,
+        members: Members | None,
     ) -> Iterator[PredictedFrame]:
         before: deque[Frame] = deque(maxlen=_WARM_UP)
         for first in frames:
@@ -220,7 +224,8 @@ class Video:
                 blank = False
             del actual, units
         coming: deque[np.ndarray | None] = deque([None])  # The first was given with the last frame.
-        forecast = stream.extrapolate((coming.popleft() for _ in range(steps)) if plan is None else plan)
+        rows = (coming.popleft() for _ in range(steps)) if plan is None else plan
+        forecast = stream.ensemble(members, steps, rows) if members else stream.extrapolate(rows)
         for ahead in range(1, steps + 1):
             units, unseen = next(forecast), next(frames, None)
             coming.append(unseen.extras.get(_NEXT) if unseen else None)

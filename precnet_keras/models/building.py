@@ -24,7 +24,7 @@ def preset_like(network: Network) -> Preset | None:
         each
         for kind in type(network).mro()
         for each in PRESETS.values()
-        if network_class(each) is kind or each.formerly == kind.__name__
+        if network_class(each) is kind or kind.__name__ in each.formerly
     )
     return next(found, None)
 

@@ -37,11 +37,13 @@ from precnet_keras.layers.network import InputSpec, Network
 from precnet_keras.layers.rollout import Carry
 from precnet_keras.layers.steering import Signal
 from precnet_keras.models import losses
+from precnet_keras.models.ensemble_loss import ensemble_loss
 from precnet_keras.models.heads import Head, default_heads
 from precnet_keras.models.inputs import checked, clips_in, in_columns, with_weights
 
 FORMAT_VERSION = 2
 
+_SPREAD_WEIGHT = 0.01
 _DATA = ("x", "validation_data")
 _BLACK = (
     "This model returns frames and carries its own loss, so these targets would train it towards black. "
@@ -296,14 +298,20 @@ class PredictiveModel(keras.Model):
         cell, heads = self.network.cell, [head for unit, head in self.heads.items() if unit in example]
         frames = to_network_frames(example["clips"], cell.channels)
         modes = [*self.loss_layer.modes, *(head.unit for head in heads), *(cell.side_units if carry else ())]
+        members = cell.member_units if training and frames.shape[1] != 1 else ()
         with accepting(self.accepted_range):
             timing: dict[str, Any] = {"extrap_start_time": self.extrap_start_time} | (
                 {"carry": carry} if carry else {}
             )
             if "signals" in example:
                 timing["signals"] = ops.convert_to_tensor(example["signals"])
-            outputs = self.network(frames, output_mode=modes, training=training, **timing)
+            outputs = self.network(frames, output_mode=[*modes, *members], training=training, **timing)
         total, filled = 0.0, ops.where(is_measured(frames), frames, 0.0)
+        if members:  # It changes the gradient of the loss, never its value.
+            spread = ensemble_loss(
+                cell, frames, outputs, self.network.rollout({}).factor(*ops.shape(frames)[2:4])
+            )
+            total = _SPREAD_WEIGHT * (spread - ops.stop_gradient(spread))
         for head in heads:
             per_step = head.loss(outputs[head.unit], ops.convert_to_tensor(example[head.unit]), filled)
             per_step = losses.weighted(per_step, _weights_in(example))

@@ -101,6 +101,15 @@ class Request:
         return self.start if isinstance(self.start, PredictiveModel) else None
 
     @property
+    def leaves_the_model_open(self) -> bool:
+        """Whether nothing in it names or shapes a network."""
+        shaping = self.model_changes.keys() - {"loss", "keep_peaks"} or self.recipe_changes.keys() & {
+            "init",
+            "preset",
+        }
+        return self.start is None and self.recipe is None and not shaping
+
+    @property
     def like(self) -> FrameFormat | None:
         """The format that the data must be brought to."""
         return self.model.spec.usual_format if self.model else None

@@ -108,9 +108,13 @@ class Run:
         )
         line, baseline = f"{self.folder}/{MODEL}, {origin},", self.monitor.baseline_name
         scores = f"validation {self.monitor.metric_name} {ours:.4g} against {theirs:.4g}"
+        start, gain = self.history[0], ""
+        if self.best.step and not start.step:
+            began = self.monitor.score(start)
+            gain = f" That is {1 - ours / began:.1%} below the {began:.4g} of the model that it began with."
         if ours < theirs:
-            return f"{line} beats {baseline}: {scores} ({ours / theirs:.2f} times)."
+            return f"{line} beats {baseline}: {scores} ({ours / theirs:.2f} times).{gain}"
         advice = (
             "Train for longer, or on more varied footage." if theirs else "Nothing changes in those clips."
         )
-        return f"{line} does NOT beat {baseline}: {scores}. {advice}"
+        return f"{line} does NOT beat {baseline}: {scores}.{gain} {advice}"

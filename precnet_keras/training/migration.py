@@ -68,11 +68,12 @@ def _described(
 def _model(version: int, name: str, request: Request, recipe: Recipe, channels: int) -> PredictiveModel:
     # These versions froze layers only in a model that came by `init` or from another run.
     fine_tunes = bool(request.init or getattr(request.model, "trained_on", ()))
-    request, former = dataclasses.replace(request, fine_tunes=fine_tunes), PRESETS[_EARLIER_MOTION].formerly
+    request, former = (
+        dataclasses.replace(request, fine_tunes=fine_tunes),
+        PRESETS[_EARLIER_MOTION].formerly[0],
+    )
     if name == _EARLIER_MOTION and type(getattr(request.model, "network", None)).__name__ != former:
-        network = getattr(layers, str(former))(
-            (channels, 8, 16), (8, 16, 24), "prediction", return_sequences=True
-        )
+        network = getattr(layers, former)((channels, 8, 16), (8, 16, 24), "prediction", return_sequences=True)
         earlier = PredictiveModel(network, revive=recipe.init == "safe", frame_format=request.like, name=name)
         request = dataclasses.replace(request, start=earlier)
     last, architecture = _EARLIER_PRESETS.get(name, (0, {}))

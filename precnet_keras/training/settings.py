@@ -17,6 +17,7 @@ import numpy as np
 
 from precnet_keras import __version__
 from precnet_keras.backend.current import BACKEND
+from precnet_keras.catalog import pretrained
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.models import losses
 from precnet_keras.models.predictive import PredictiveModel
@@ -132,6 +133,14 @@ class Settings:
                 f"{folder} holds a run with other settings ({listed}). Choose another --out; "
                 f"--init {folder} starts from its model."
             )
+
+
+def began_untrained(file: bytes | None) -> bool:
+    """Whether it is of a run that did not start from the default model, as none did by default before 0.4."""
+    try:
+        return bool(file) and json.loads(file or "")["settings"].get("start") != pretrained.DEFAULT
+    except (ValueError, KeyError, TypeError, AttributeError):  # `decode` will refuse it.
+        return True
 
 
 def _asked(request: Request) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """`train`: resolve what the user asked for, open the data and the run folder, and start the trainer."""
 
+import dataclasses
+import functools
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -12,21 +14,29 @@ from tqdm import tqdm
 
 from precnet_keras.backend import compile_cache
 from precnet_keras.backend.current import BACKEND
+from precnet_keras.catalog import pretrained
+from precnet_keras.data_utils.generated.generated_set import GeneratedSet, Generator
 from precnet_keras.data_utils.io.errors import InputError
-from precnet_keras.data_utils.loading import name_of
+from precnet_keras.data_utils.loading import holds_pictures, name_of
 from precnet_keras.models.losses import PixelLoss
 from precnet_keras.recipes import Recipe
 from precnet_keras.training import config
 from precnet_keras.training.data import Source, Sources, mix_of, open_splits
 from precnet_keras.training.history import Run
 from precnet_keras.training.run_folder import SETTINGS, RunFolder, require_tensorboard
-from precnet_keras.training.settings import Settings
+from precnet_keras.training.settings import Settings, began_untrained
 from precnet_keras.training.trainer import Trainer
 
 
 def _say(line: str) -> None:
     with tqdm.external_write_mode():
         print(line, flush=True)
+
+
+def _are_pictures(source: Any, described: dict[str, Any]) -> bool:
+    if isinstance(source, Generator):
+        return holds_pictures(GeneratedSet(source, Recipe().clip_length, 1))
+    return source is not None and holds_pictures(source, **described)
 
 
 def train(
@@ -61,6 +71,9 @@ def train(
     **changes: Any,
 ) -> Run:
     """Train into the folder `out`, or go on with the same run if it is already there, also for longer.
+
+    With no `preset`, `init` or `recipe`, pictures fine-tune `precnet_motion`. Measurements, or an option that
+    only another network has, train a PreCNet from nothing.
 
     Ctrl-C and SIGTERM save the run, and then raise `KeyboardInterrupt` and `SystemExit`.
 
@@ -98,17 +111,21 @@ def train(
     hardware = BACKEND.hardware(strategy)
     report = report if hardware.worker == 0 else lambda _: None
     changes |= {"loss": loss, "widths": widths, "level_weights": level_weights}
-    request = config.Request.of(
-        preset, init, recipe, changes, out, seed=seed, steps=steps, epochs=epochs, minutes=minutes
-    )
-    chosen, mix = config.choose_recipe(request, hardware), mix_of(data)
-    first = mix[0][0]
+    described: dict[str, Any] = {"axes": axes, "variable": variable, "missing": missing, "zr": zr}
+    described |= {"data_units": data_units, "interval": interval, "no_echo": no_echo, "palette": palette}
+    asking = functools.partial(config.Request.of, seed=seed, steps=steps, epochs=epochs, minutes=minutes)
+    request, mix = asking(preset, init, recipe, changes, out), mix_of(data)
+    chosen, first = config.choose_recipe(request, hardware), mix[0][0]
 
     with ExitStack() as stack:
         # Only the chief touches the folder, so the other workers need no shared disk.
         folder = RunFolder(out, tensorboard, report)
         hardware.broadcast(lambda: folder.open(stack))
         stored = hardware.broadcast(lambda: folder.read(SETTINGS))
+        if request.leaves_the_model_open and not began_untrained(stored) and _are_pictures(first, described):
+            request = asking(None, pretrained.keras_file(pretrained.DEFAULT), None, changes, out)
+            request = dataclasses.replace(request, init=pretrained.DEFAULT, weights_vary=True)
+            chosen = config.choose_recipe(request, hardware)
         earlier = Settings.decode(stored, folder.name, request, chosen) if stored else None
         checkpoint = hardware.broadcast(folder.read_checkpoint)
         resumed = earlier if checkpoint else None
@@ -121,9 +138,7 @@ def train(
         if resumed and isinstance(first, str | os.PathLike):  # even if the default size has changed since
             size = size or resumed.frame_size
         size = size or config.needed_size(request.spec(chosen), first, axes=axes, variable=variable)
-        options: dict[str, Any] = {"size": size, "fps": fps, "axes": axes, "variable": variable}
-        options |= {"missing": missing, "data_units": data_units, "interval": interval}
-        options |= {"no_echo": no_echo, "palette": palette, "zr": zr, "signals": signals}
+        options: dict[str, Any] = described | {"size": size, "fps": fps, "signals": signals}
         options["horizon"] = request.recipe_changes.get("horizon")
         sources, validation = open_splits(stack, mix, val, chosen, request.like, **options)
         with hardware.scope():

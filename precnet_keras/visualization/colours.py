@@ -52,6 +52,9 @@ class Bar(NamedTuple):
     high: float
 
 
+CHANCE = Bar("Chance (%)", "magma", 0, 100)
+
+
 class Palette(NamedTuple):
     """How to draw the frames that a network sees. Pictures are drawn as they are.
 
@@ -83,6 +86,12 @@ class Palette(NamedTuple):
         """Absolute errors of (height, width, channels), true or expected, averaged over channels."""
         values = sizes.mean(axis=2)
         return hatched(heat_image(values, 0, ERROR_RANGE * (self.high - self.low)), np.isnan(values))
+
+    @staticmethod
+    def chance(shares: np.ndarray) -> np.ndarray:
+        """Chances of (height, width, channels), averaged over channels."""
+        values = shares.mean(axis=2)
+        return hatched(heat_image(values, 0, 1, CHANCE.colours), np.isnan(values))
 
     def label(self, what: str) -> str:
         """The label of a panel of errors. Unless there are bars, it gives their scale."""

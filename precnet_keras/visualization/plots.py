@@ -25,11 +25,12 @@ class Curve(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """The curves on one pair of axes."""
+    """The curves on one pair of axes. By default, it has the `x_label` of its grid."""
 
     y_label: str
     curves: Sequence[Curve]
     title: str = ""
+    x_label: str = ""
 
 
 def line_plots(
@@ -40,7 +41,9 @@ def line_plots(
     grid = figure.subplots(len(rows), len(rows[0]), squeeze=False, sharey=bool(trained))
     colours: dict[str, str] = {}
     legend: dict[str, Any] = {}
-    for axes, plot in zip(grid.flat, (plot for row in rows for plot in row), strict=True):
+    for axes in grid[-1, len(rows[-1]) :]:
+        axes.remove()
+    for axes, plot in zip(grid.flat, (plot for row in rows for plot in row), strict=False):
         for label, x, y, style, half in plot.curves:
             colour = colours.setdefault(label, f"C{len(colours)}")
             [legend[label]] = axes.plot(x, y, f".{style}", color=colour)
@@ -48,7 +51,7 @@ def line_plots(
                 axes.fill_between(x, y - half, y + half, color=colour, alpha=0.18, linewidth=0)
         if trained:
             legend["Training levels"] = axes.axvspan(trained[0], trained[-1], color="0.94", zorder=0)
-        axes.set_xlabel(x_label)
+        axes.set_xlabel(plot.x_label or x_label)
         axes.set_ylabel(printable(plot.y_label), parse_math=False)
         axes.set_title(printable(plot.title), parse_math=False)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))

@@ -5,6 +5,7 @@ Every file is tagged as ours, as `ownership` describes.
 
 import itertools
 import os
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -149,6 +150,15 @@ def _npy(path: Path) -> Iterator[Add]:
             file.write(array.tobytes())
 
         yield add
+    ownership.tag(path)
+
+
+def swap_first_axes(path: Path) -> None:
+    """Swap them in a `.npy` file, which need not fit in memory."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        old = np.load(path.replace(Path(scratch, path.name)), mmap_mode="r")
+        np.lib.format.open_memmap(path, "w+", old.dtype, old.swapaxes(0, 1).shape)[:] = old.swapaxes(0, 1)
+        del old
     ownership.tag(path)
 
 

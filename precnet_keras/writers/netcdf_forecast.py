@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ def write_netcdf(
     path: Path,
     forecast: Sequence[np.ndarray],
     uncertainty: Sequence[np.ndarray],
+    chances: Mapping[float, Sequence[np.ndarray]],
     source: Source,
     frame_format: FrameFormat,
     last_seen: int,
@@ -39,6 +40,8 @@ def write_netcdf(
     """Write frames of (height, width, channels) in the data's units, and any expected errors of one channel.
 
     Args:
+        forecast: Each frame may have a first axis of members.
+        chances: By threshold, the chance of reaching it in each frame.
         last_seen: The number in the source of the frame that the forecast follows.
         fps: The rate of the forecast's frames.
     """
@@ -63,14 +66,26 @@ def write_netcdf(
     if rain_units(frame_format.units) == DBZ:
         attributes.setdefault("standard_name", "equivalent_reflectivity_factor")
 
-    values = np.stack(forecast)
-    axes = [dims[letter] for letter in ("THW" if values.shape[3] == 1 else "THWC")]
-    attributes = {"long_name": name} | attributes | shared
-    dataset[name] = xarray.Variable(axes, values.reshape(values.shape[: len(axes)]), attributes, encoding)
+    axes = [dims[letter] for letter in ("THW" if forecast[0].shape[-1] == 1 else "THWC")]
+
+    def variable(first: list[str], values: np.ndarray, about: dict[str, Any]) -> Any:
+        return xarray.Variable([*first, *axes], values if len(axes) == 4 else values[..., 0], about, encoding)
+
+    values = np.stack(forecast, axis=-4)
+    dataset[name] = variable(
+        ["realization"] * (values.ndim - 4), values, {"long_name": name} | attributes | shared
+    )
+    if values.ndim == 5:
+        about = {"standard_name": "realization", "units": "1"}
+        dataset.coords["realization"] = "realization", np.arange(len(values), dtype=np.int32), about
+    if chances:
+        about = {"long_name": "chance of reaching the threshold", "units": "1"}
+        dataset[f"{name}_probability"] = variable(["threshold"], np.array([*chances.values()]), about)
+        dataset.coords["threshold"] = "threshold", [*chances], {"long_name": "threshold"} | shared
     if uncertainty:
         errors, about = np.stack(uncertainty)[..., 0], {"long_name": "expected absolute error"} | shared
         dataset[f"{name}_uncertainty"] = xarray.Variable(axes[:3], errors, about, encoding)
-    dataset.coords.update(_times(dims["T"], len(values), source, last_seen, fps))
+    dataset.coords.update(_times(dims["T"], len(forecast), source, last_seen, fps))
     for each in dataset.coords.values():
         each.encoding["_FillValue"] = None
     dataset.attrs = _ABOUT | {"source": SOFTWARE}

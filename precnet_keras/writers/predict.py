@@ -4,7 +4,7 @@ import base64
 import dataclasses
 import html
 import os
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -23,7 +23,9 @@ from precnet_keras.data_utils.readers.variables import require_extra
 from precnet_keras.data_utils.signals import columns_for
 from precnet_keras.data_utils.wording import counted
 from precnet_keras.inference.forecaster import Forecastable, Forecaster, as_forecaster
+from precnet_keras.inference.members import KEY, USUAL, Members
 from precnet_keras.inference.video import PredictedFrame, Video
+from precnet_keras.metrics import checked_thresholds
 from precnet_keras.visualization.layouts import STRIP_SIDE
 from precnet_keras.visualization.panels import printable
 from precnet_keras.writers import formats
@@ -72,6 +74,9 @@ def write_predictions(
     show: str | Sequence[str] | None = None,
     play_fps: float | None = None,
     plan: str | os.PathLike[str] | None = None,
+    members: int | None = None,
+    seed: int = 0,
+    thresholds: float | Sequence[float] = (),
     overwrite: bool = True,
     **reading: Any,
 ) -> Written:
@@ -92,6 +97,10 @@ def write_predictions(
         play_fps: The frame rate of a movie, in place of the footage's own.
         plan: A CSV file with a row of signals for each forecast frame. Without it, the forecast has the
             signals of any frames that follow in the source.
+        members, seed: Forecast so many sharp futures. Pictures show two. A `.npy` gains a first axis for
+            them, and a `.nc` the axis `realization`.
+        thresholds: Give the chance of reaching each of these values, from the members or else from 12. A
+            `.npy` then holds only those chances, with a first axis for the thresholds.
         overwrite: Replace an earlier output of this package. Any other file at `out` is always refused.
         **reading: `recording` names one of several; by default a movie plays all, and the other outputs take
             the newest of dated ones, or else the first. A model for any size takes raw footage whole, at
@@ -101,7 +110,11 @@ def write_predictions(
     steps = (len(table.rows) if table else _STEPS) if steps is None else steps
     path, columns = Path(out), (frames or _STRIP_FRAMES) + steps
     kind = kind_of(path)
-    panels = _panels_for(kind, show)
+    levels = checked_thresholds(thresholds)
+    ensemble = Members(USUAL if members is None else members, seed) if levels or members is not None else None
+    panels = _panels_for(kind, show, bool(ensemble))
+    if ensemble and not steps:
+        raise InputError("Members and chances are of the forecast, so they need 1 step or more.")
     if kind == ".png" and columns > _MOST_COLUMNS:
         raise InputError(
             f"{path} would be {columns} frames wide, but a strip holds {_MOST_COLUMNS}. Write a .gif or .mp4."
@@ -116,13 +129,21 @@ def write_predictions(
             raise InputError(f"{video.forecaster.name} has no uncertainty to show. {DEFAULT} has.")
         wanted = ["Ahat0", "uncertainty"] if "uncertainty" in panels or kind == ".nc" else ["Ahat0"]
         units = [name for name in wanted if name in known]
+        if ensemble:
+            needed = video.forecaster.member_units()
+            units += [name for name in needed if name not in units]
+            copies, shape = ensemble.count * (steps if kind == ".nc" else 1), video.frame_format
+            require_memory(
+                48.0 * copies * shape.height * shape.width, f"{ensemble.count} members", "Ask for fewer."
+            )
         stream = video.forecaster.stream(units, steps=video.length(start, frames, steps))
         rows = _planned(table, video.forecaster, steps) if table else None
-        predictions, views = video.run(stream, start, frames, steps, rows), Views(video, panels)
+        predictions = video.run(stream, start, frames, steps, rows, ensemble)
+        views = Views(video, panels, members or 0, levels)
         if kind == ".png":
             return Written(path, _write_strip(predictions, views, max(columns, 0), draft) - steps, steps)
         if kind == ".nc":
-            _write_forecast(predictions, views, video, steps, draft)
+            _write_forecast(predictions, views, video, steps, bool(members), levels, draft)
             return Written(path, 0, steps)
         counts: Counter[bool] = Counter()
 
@@ -130,12 +151,14 @@ def write_predictions(
             number = counts.total()
             counts[each.ahead > 0] += 1
             if kind in formats.ARRAYS:
-                return views.numbers(each, panels[0])
-            picture = views.picture(each, _SIDES[kind][len(panels) > 1])
+                return views.numbers(each, "chances" if levels else KEY if ensemble else panels[0])
+            picture = views.picture(each, _SIDES[kind][len(panels) > 1 or bool(ensemble)])
             return (f"{number:06}", picture) if kind == FOLDER else picture
 
         with closing(video.ahead(predictions)) as made:
             formats.write(made, {draft: view}, lambda: play_fps or video.play_fps())
+        if ensemble and kind == ".npy":
+            formats.swap_first_axes(draft)
         return Written(path, counts[False], counts[True])
 
 
@@ -147,8 +170,16 @@ def _planned(table: Table, forecaster: Forecaster, steps: int) -> np.ndarray:
     return table.rows[:, columns_for(forecaster.spec.signals, table.names, table.label)]
 
 
-def _panels_for(kind: str, show: str | Sequence[str] | None) -> list[str]:
-    usual = PANELS[:3] if kind in (*formats.MOVIES, ".png") else ["predicted"]
+def _panels_for(kind: str, show: str | Sequence[str] | None, ensemble: bool) -> list[str]:
+    if (
+        ensemble
+        and kind in formats.ARRAYS
+        and (kind != ".npy" or show not in (None, "predicted", ["predicted"]))
+    ):
+        raise InputError(
+            "Write members or chances to a .npy file without --show, to a .nc file, or as pictures."
+        )
+    usual = PANELS[: 2 if ensemble else 3] if kind in (*formats.MOVIES, ".png") else ["predicted"]
     panels = [show] if isinstance(show, str) else list(dict.fromkeys(show or usual))
     for name in panels:
         if name not in PANELS:
@@ -180,15 +211,25 @@ def _write_strip(predictions: Iterable[PredictedFrame], views: Views, columns: i
 
 
 def _write_forecast(
-    predictions: Iterable[PredictedFrame], views: Views, video: Video, steps: int, path: Path
+    predictions: Iterable[PredictedFrame],
+    views: Views,
+    video: Video,
+    steps: int,
+    members: bool,
+    thresholds: Sequence[float],
+    path: Path,
 ) -> None:
     shape = video.frame_format
     needed = 4 * 8.0 * steps * shape.height * shape.width * shape.channels
     require_memory(needed, f"A forecast of {steps:,} frames", "Ask for fewer steps, or write a .npy file.")
-    forecast, uncertainty, last_seen = [], [], 0
+    names = [KEY if members else "predicted", *["chances"] * bool(thresholds)]
+    parts: dict[str, list[np.ndarray]] = defaultdict(list)
     for each in predictions:
-        if each.ahead:
-            forecast.append(views.numbers(each, "predicted"))
-            uncertainty += [views.numbers(each, "uncertainty")] if "uncertainty" in each.units else []
-            last_seen = each.last_seen
-    write_netcdf(path, forecast, uncertainty, video.sources[0], shape, last_seen, video.clips[0].fps)
+        for name in [*names, *each.units.keys() & {"uncertainty"}] if each.ahead else ():
+            parts[name].append(views.numbers(each, name))
+    forecast = (
+        parts[names[0]],
+        parts["uncertainty"],
+        dict(zip(thresholds, zip(*parts["chances"], strict=True), strict=True)),
+    )
+    write_netcdf(path, *forecast, video.sources[0], shape, each.last_seen, video.clips[0].fps)

@@ -6,23 +6,37 @@ from dataclasses import replace
 import numpy as np
 
 from precnet_keras.data_utils.wording import clock_time, duration, lead_time
+from precnet_keras.inference.members import KEY
 from precnet_keras.inference.video import PredictedFrame, Video
-from precnet_keras.visualization.colours import Palette
+from precnet_keras.metrics import Threshold
+from precnet_keras.visualization.colours import CHANCE, Palette
 from precnet_keras.visualization.layouts import within
 from precnet_keras.visualization.panels import Panel, compose, strip, with_bars
 
 PANELS = ("actual", "predicted", "error", "uncertainty")
+_ERRORS, _MEMBERS_SHOWN = PANELS[2:], 2
 
 
 class Views:
-    """Shows these `panels` of each prediction that is made along some footage."""
+    """Shows these `panels` of each prediction that is made along some footage.
 
-    def __init__(self, video: Video, panels: Sequence[str]) -> None:
-        self._format, self._panels = video.frame_format, panels
+    After them come the first few `members`, and the chance of reaching each of the `thresholds`. Until the
+    forecast begins, every member is the prediction.
+    """
+
+    def __init__(
+        self, video: Video, panels: Sequence[str], members: int = 0, thresholds: Sequence[float] = ()
+    ) -> None:
+        self._format, self._count = video.frame_format, members
+        self._members = {f"Member {at + 1}": at for at in range(min(members, _MEMBERS_SHOWN))}
+        levels = (Threshold.of(each, self._format, np.dtype(float)) for each in thresholds)
+        self._chances = {f"Chance of {each.label}": each.level for each in levels}
+        self._panels = [*panels, *self._members, *self._chances]
         self._palette = Palette.of(video.frame_format, video.span)
         self._bars = self._palette.bars(
-            bool({"actual", "predicted"} & set(panels)), bool({"error", "uncertainty"} & set(panels))
+            bool({"actual", "predicted"} & set(panels)), bool({*_ERRORS} & set(panels))
         )
+        self._bars += [CHANCE] * bool(thresholds)
         self._dtype = np.dtype(np.float32)
         self._dated = {
             source.name: (source.times, source.calendar, clip.fps)
@@ -31,12 +45,14 @@ class Views:
         }
 
     def numbers(self, each: PredictedFrame, name: str) -> np.ndarray:
-        """What is predicted, or its uncertainty, in the source's units."""
+        """What is `predicted`, or its `uncertainty`, in the source's units; or all `members` or `chances`."""
+        if name == "chances":
+            return np.stack([self._map(each, chance) for chance in self._chances])
         if each.frame:  # float64 where the source has more precision than float32
             self._dtype = np.result_type(each.frame.pixels.dtype, np.float32)
         values = self._map(each, name).astype(self._dtype)
         values *= self._format.scale
-        if name == "predicted":
+        if name != "uncertainty":
             values += self._format.offset
         return values
 
@@ -83,16 +99,26 @@ class Views:
                 return each.actual
             errors = each.actual - self._map(each, "predicted")
             return np.abs(errors, out=errors)
+        if name in self._members:
+            return self._map(each, KEY)[self._members[name]]
+        if name in self._chances:
+            members = self._map(each, KEY)
+            chance = np.mean(members >= self._chances[name], axis=0, dtype=np.float32)
+            return np.where(np.isnan(members[0]), members[0], chance)
+        if name == KEY and not each.ahead:
+            return np.broadcast_to(one := self._map(each, "predicted"), (self._count or 1, *one.shape))
         values = each.units["Ahat0" if name == "predicted" else name]
-        if values.shape[2] > self._format.channels:  # A colour model was shown one channel.
-            values = values.mean(axis=2, keepdims=True)
+        if values.shape[-1] > self._format.channels:  # A colour model was shown one channel.
+            values = values.mean(axis=-1, keepdims=True)
         if each.covered is None:
             return values
-        covered = each.covered if name == "predicted" else each.covered.any(axis=2, keepdims=True)
+        covered = each.covered if name != "uncertainty" else each.covered.any(axis=2, keepdims=True)
         return np.where(covered, values, np.float32(np.nan))
 
     def _image(self, name: str, values: np.ndarray) -> np.ndarray:
-        return (self._palette.frame if name in ("actual", "predicted") else self._palette.error)(values)
+        if name in self._chances:
+            return self._palette.chance(values)
+        return (self._palette.error if name in _ERRORS else self._palette.frame)(values)
 
     def _row(self, shrunk: PredictedFrame) -> list[Panel]:
         labels = {name: self._label(name) for name in self._panels}
@@ -108,7 +134,7 @@ class Views:
         ]
 
     def _label(self, name: str) -> str:
-        return name.title() if name in ("actual", "predicted") else self._palette.label(name.title())
+        return self._palette.label(name.title()) if name in _ERRORS else name[0].upper() + name[1:]
 
     def _clock(self, each: PredictedFrame) -> str:
         """The date and time for which a prediction is valid, or nothing if the source has no dates."""

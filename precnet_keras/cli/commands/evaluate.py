@@ -16,7 +16,7 @@ from precnet_keras.data_utils.io.atomic import staged
 from precnet_keras.data_utils.io.errors import InputError
 
 _FOR_FRAMES: tuple[str, ...] = ("seen", "metrics", "horizon", "overlap", "silence", "size", "fps")
-_FOR_FRAMES += ("thresholds", "window", "signals", *options.DESCRIBING)
+_FOR_FRAMES += ("thresholds", "window", "members", "seed", "signals", *options.DESCRIBING)
 _FOR_DEPTH = ("crop", "cap", "median_scaling", "skip", "mean_of")
 
 
@@ -44,13 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="of mse, psnr, ssim (the default), rmse, mae, ms_ssim, ssim_openstl, lpips and lpips_vgg; or "
         "FILE.py:NAME",
     )
-    add(
-        "--thresholds",
-        nargs="+",
-        action="extend",
-        type=options.numbers,
-        metavar="X",
-        help="also score CSI and FSS at these values, in the data's units",
+    options.add_members(
+        add, "also score N members, by CRPS and others", "also score CSI, FSS, POD, FAR and bias at"
     )
     add("--window", type=options.count, metavar="N", help="the side of FSS's windows in pixels (default: 9)")
     add("--per-clip", type=Path, metavar="FILE.csv", help="also write the scores of every clip")
@@ -79,8 +74,8 @@ def run(args: argparse.Namespace) -> None:
         args.metrics = [name for part in parts for name in part if name]
     if args.window and not args.thresholds:
         raise InputError("--window is for the FSS of --thresholds.")
-    args.thresholds = args.thresholds and [level for levels in args.thresholds for level in levels]
     figures = ["multi-frame", "horizon"] if args.protocol == "multi-frame" else [args.protocol]
+    figures += ["calibration"] * bool(args.members)
     footage.start(filter(None, [*reports.figure_paths(args, figures), args.per_clip]), args.data)
     from precnet_keras.evaluation import evaluate
     from precnet_keras.evaluation.depth import evaluate_depth

@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--play-fps", type=options.positive, metavar="N", help="a movie's rate (default: the footage's)")
     add("--plan", metavar="FILE.csv", help="a row of signals for each forecast frame")
+    options.add_members(add, "forecast N sharp futures", "give the chance of reaching")
     options.add_signals(parser)
     footage.add_arguments(parser, DEFAULT, live=True)
 
@@ -42,4 +43,5 @@ def run(args: argparse.Namespace) -> None:
     from precnet_keras.writers.predict import write_predictions
 
     given = footage.given(args, "steps", "start", "frames", "play_fps", "show", "fit", "signals", "plan")
+    given |= options.given(args, ("members", "seed", "thresholds"))
     print(write_predictions(args.model, args.source, args.out, overwrite=False, **given))

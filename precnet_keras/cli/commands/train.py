@@ -1,8 +1,8 @@
 """Train a model on footage, or go on with an interrupted run.
 
 DATA is an X_*.hkl file, a folder that `precnet prepare` wrote, or anything that it accepts; or FILE.py:NAME,
-a function that makes clips. DATA and RUN may be addresses such as s3://bucket/name. With no options, the
-model and the recipe suit this machine.
+a function that makes clips. DATA and RUN may be addresses such as s3://bucket/name. With no options,
+pictures fine-tune the packaged precnet_motion. `--preset precnet` trains the paper's network from nothing.
 """
 
 import argparse
