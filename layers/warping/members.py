@@ -19,7 +19,7 @@ from precnet_keras.layers.warping.motion import follow
 _GRIDS = {
     2**14: ("down", "right", "farther", "brighter"),
     16: ("down", "right", "farther", "brighter", "gain"),
-    8: ("down", "right", "brighter", "gain"),
+    8: ("brighter", "gain"),
     2: ("brighter", "gain"),
 }
 _KINDS = [kind for kinds in _GRIDS.values() for kind in kinds]
@@ -43,7 +43,7 @@ def spread(controls: Tensor, age: Tensor, error: Tensor, changing: Tensor) -> Te
 
 def noise_shapes(rows: Tensor, columns: Tensor) -> list[tuple[Tensor, ...]]:
     """The standard normal noise that one member takes, where `spread` has this size."""
-    coarse = [cells_across(side, 8) for side in (rows, columns)]
+    coarse = [cells_across(side, 4) for side in (rows, columns)]
     return [
         (*(1 if cell > 16 else side * (16 // cell) for side in coarse), len(kinds))
         for cell, kinds in _GRIDS.items()
@@ -64,18 +64,19 @@ def draw(units: Mapping[str, Tensor], noise: Sequence[Tensor], factor: Tensor = 
         noise: Of `noise_shapes`, after an axis for the batch or of 1.
         factor: How many pixels of the frame make one of the network's.
     """
-    c = named_channels(units["spread"], _CONTROLS)
     expected = units["expectation" if "expectation" in units else "Ahat0"]
     picture, flow, expected = map(ops.stop_gradient, (units["source"], units["flowhat"], expected))
-    (_, rows, columns, _), scale = ops.shape(c["sizes"]), ops.cast(factor, "float32")
+    scale = ops.cast(factor, "float32")
     way = stored(shrunk(flow, 2 * factor) / scale)
+    _, rows, columns, _ = ops.shape(way)
+    c = named_channels(enlarge_stored(units["spread"])[:, :rows, :columns], _CONTROLS)
 
+    # The motion's noise is smooth, so that things keep their shape. The finer noise moves with them.
     whole, coarse, middle, fine = (x + ops.zeros_like(way[:, :1, :1, :1]) for x in noise)
-    maps = ops.concatenate([enlarge_stored(_SMOOTHED * smooth(coarse)), 2 * middle], axis=-1)
-    maps = ops.concatenate([enlarge_stored(enlarge_stored(maps)), fine], axis=-1)[:, :rows, :columns]
-    maps = ops.concatenate(
-        [ops.zeros_like(way[..., :1]) + whole, follow(maps, way)], axis=-1
-    )  # It moves too.
+    coarse = smooth(enlarge_stored(_SMOOTHED * smooth(coarse)))
+    coarse, middle = (enlarge_stored(enlarge_stored(x))[:, :rows, :columns] for x in (coarse, 2 * middle))
+    fine = follow(ops.concatenate([middle, fine[:, :rows, :columns]], axis=-1), way)
+    maps = ops.concatenate([ops.zeros_like(way[..., :1]) + whole, coarse, fine], axis=-1)
     changes = ops.split(stored(c["sizes"] * ops.stop_gradient(maps)), len(_KINDS), axis=-1)
     by = {name: sum(x for x, kind in zip(changes, _KINDS, strict=True) if kind == name) for name in _USUAL}
 

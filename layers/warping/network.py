@@ -11,11 +11,11 @@ from precnet_keras.layers.cell import WHOLE_FRAME, Cell, Unit, Units, pyramid, s
 from precnet_keras.layers.convolution import BottleneckGRU, Convolution
 from precnet_keras.layers.motion import camera_jitter
 from precnet_keras.layers.network import InputSpec, Network, arguments_for
-from precnet_keras.layers.resampling import from_patches, to_patches
+from precnet_keras.layers.resampling import from_patches, smooth, stored, to_patches
 from precnet_keras.layers.warping import advection, cadence, drawing, members
 from precnet_keras.layers.warping.advection import Extrapolation, Trajectory
 from precnet_keras.layers.warping.full_size import FullSizeRollout
-from precnet_keras.layers.warping.maps import enlarge_stored, grey, overall
+from precnet_keras.layers.warping.maps import enlarge_stored, grey, overall, shrink
 from precnet_keras.layers.warping.memory import (
     SIGNS_OF_A_CUT,
     TRACK_CHANNELS,
@@ -96,8 +96,8 @@ class PreCNetFlowCell(Cell):
             dense("painter_out", [R[0]], drawing.MIXING, 0.0),
         ]
         self.spread = [
-            dense("spread_0", [R[0], R[0]], R[0], _RELU_GAIN),
-            dense("spread_1", [R[0]], members.SPREAD, 0.0),
+            dense("spread_0", [R[0], R[0], R[1]], R[1], _RELU_GAIN),
+            dense("spread_1", [R[1]], members.SPREAD, 0.0),
         ]
         self.cut = Convolution([SIGNS_OF_A_CUT], 1, 1, gain=0.0, name="cut", dtype="float32")
         self.sway = camera_jitter.JitterPredictor(name="sway")
@@ -192,11 +192,12 @@ class PreCNetFlowCell(Cell):
             units.tap("Ahat0", Ahat[0] + fixed(shortfall(grey(Ahat[0]), grey(sketch.picture))))
         units.tap("uncertainty", enlarge_stored(doubt))
         units.tap("source", memory.picture)
-        controls = self.spread[1].convolve(ops.relu(self.spread[0].convolve(*fixed([painter, R[0]]))))
+        hidden = ops.relu(self.spread[0].convolve(*fixed([shrink(painter), shrink(R[0]), R[1]])))
+        controls, doubt = smooth(self.spread[1].convolve(hidden)), fixed(smooth(stored(shrink(doubt))))
         age = ops.minimum(ops.where(repeats, state.trajectory.age, steered.age), advection.OLDEST)
         units.tap(
             "spread",
-            members.spread(controls, age, ops.stop_gradient(doubt), changing * ops.minimum(age, 1.0)),
+            members.spread(controls, age, doubt, changing * ops.minimum(age, 1.0)),
         )
         return state._replace(R=R, Ahat=Ahat, steered=fixed(steered)), units
 
@@ -264,7 +265,7 @@ class PreCNetFlowCell(Cell):
             "swerve": Unit(WHOLE_FRAME, 6, False),
         }
         found |= {"continuity": Unit(WHOLE_FRAME, 1, True), "Ejitter": Unit(WHOLE_FRAME, 2, True)}
-        return found | {"uncertainty": Unit(0, 1, False), "spread": Unit(1, members.SPREAD, False)}
+        return found | {"uncertainty": Unit(0, 1, False), "spread": Unit(2, members.SPREAD, False)}
 
 
 @keras.saving.register_keras_serializable(package="precnet_keras")
