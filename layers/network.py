@@ -35,6 +35,7 @@ class InputSpec(NamedTuple):
         seen: How many of the latest frames it looks at, if it remembers no others.
         ahead: How many frames it makes at once from those.
         any_size: It brings large frames to its own scale by itself, so it is best given them whole.
+        fastest: It can follow footage at any rate up to so many frames a second.
         signals: The names of the signals that it takes beside the frames.
         whole_width: It needs the camera's whole view with square pixels, and by default this many columns.
     """
@@ -45,6 +46,7 @@ class InputSpec(NamedTuple):
     seen: int | None = None
     ahead: int = 1
     any_size: bool = False
+    fastest: float | None = None
     signals: tuple[str, ...] = ()
     whole_width: int | None = None
 

@@ -289,7 +289,7 @@ class PreCNetFlow(Network):
             `Ejitter` the error in that jitter.
     """
 
-    needs = InputSpec(any_size=True)
+    needs = InputSpec(any_size=True, fastest=60)
     driver = FullSizeRollout
 
     def __init__(

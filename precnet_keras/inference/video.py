@@ -14,7 +14,7 @@ from precnet_keras.data_utils.depth_maps import require_square_pixels
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.prefetch import prefetched
 from precnet_keras.data_utils.io.progress import frame_bar, note
-from precnet_keras.data_utils.loading import Data, name_of, open_footage, select_recordings
+from precnet_keras.data_utils.loading import Data, is_raw, name_of, open_footage, select_recordings
 from precnet_keras.data_utils.preprocessing import DEFAULT_FPS
 from precnet_keras.data_utils.readers.live import LiveSource
 from precnet_keras.data_utils.signals import KEY
@@ -86,6 +86,7 @@ class Video:
     Args:
         recording: The name of one of several recordings. By default the newest or first, or with `every` all.
         stretch: Stretch each frame to the size that the model was trained on, after it has been read.
+        own_rate: Keep the rate of a file, if the model can follow it and has learned from no set of the user's.
         **reading: For `read_footage`.
 
     Attributes:
@@ -102,6 +103,7 @@ class Video:
         *,
         every: bool = False,
         stretch: bool = False,
+        own_rate: bool = False,
         **reading: Any,
     ) -> None:
         self.name, self._stretch = name_of(source), stretch
@@ -111,6 +113,8 @@ class Video:
         spec = forecaster.spec
         reading = {"like": spec.format, "channels": spec.channels} | reading
         reading["size"] = reading.get("size") or spec.size
+        if own_rate and spec.fastest and not forecaster.model.trained_on and is_raw(source):
+            reading["fps"] = reading.get("fps") or spec.fastest
         self.frame_format, found, self.span, sources, counts = open_footage(source, **reading)
         forecaster.suit(self.frame_format, self.span)
         self.model, clips = forecaster.model, list(found)

@@ -195,7 +195,7 @@ def _open(model: Forecaster, source: Data, every: bool, reading: dict[str, Any])
     if model.spec.any_size and not (reading.get("size") or reading.get("fit")):
         described = {field.name: reading.get(field.name) for field in dataclasses.fields(ArrayOptions)}
         reading = reading | {"size": own_size(source, reading.get("recording"), **described)}
-    return Video(model, source, every=every, own_channels=True, **reading)
+    return Video(model, source, every=every, own_rate=True, own_channels=True, **reading)
 
 
 def _write_strip(predictions: Iterable[PredictedFrame], views: Views, columns: int, path: Path) -> int:

@@ -3,7 +3,8 @@
 OUT is a .gif or .mp4 of actual, predicted and error; a .png strip of them; a folder, which gets a PNG of each
 prediction; a .npy or .tif of the predictions in the source's own units, where entry t predicts frame t; or a
 .nc of the forecast, with the source's coordinates. A movie plays every recording. `--show predicted` makes a
-movie of the predictions alone. The default model predicts the whole picture, at the source's own size.
+movie of the predictions alone. The default model predicts the whole picture, at the source's own size
+and rate.
 """
 
 import argparse
