@@ -1,76 +1,82 @@
-"""Score a model's rain nowcasts beside copying, and pysteps's extrapolation and S-PROG.
+"""Score a model's rain nowcasts beside pysteps's extrapolation, S-PROG and STEPS, and time the ensembles.
 
-    python benchmarks/nowcast.py run events/
+    python benchmarks/nowcast.py precnet_motion run events/
 
 Each recording in the folder is one event: dBZ, five minutes apart, with 0 for no rain. Forecasts start after
-10, 16, 22, ... frames, for as long as an hour of the event is left. The scores are RMSE and CSI at 20 dBZ,
-pooled over the measured pixels. pysteps gets the last four frames, with missing values as 0, and estimates
-their motion by Lucas-Kanade. It needs `pip install ".[nowcast]"`.
+10, 16, 22, ... frames, for as long as an hour of the event is left. Scores are pooled over the measured
+pixels: RMSE and CSI of one forecast, and CRPS and the Brier score of 12 members. pysteps gets the last four
+frames, with missing values as 0, and finds their motion by Lucas-Kanade. It needs `pip install ".[nowcast]"`.
 """
 
 import argparse
 import contextlib
 import io
-import json
+import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 import precnet_keras as pk
-from precnet_keras.data_utils import FrameFormat, open_data
+from precnet_keras.data_utils import open_data
 from precnet_keras.data_utils.readers.finding import find_sources
-from precnet_keras.inference.headroom import with_headroom
-from precnet_keras.metrics import csi_counts
+from precnet_keras.evaluation.ensembles import brier_sums, crps_sums
+from precnet_keras.inference.forecaster import as_forecaster
+from precnet_keras.metrics import contingency
 
-FIRST, EVERY, LEADS, MINUTES, THRESHOLD = 10, 6, (6, 12), 5, 20.0
-RAIN = 1.0  # dBZ, below which S-PROG takes a pixel as dry
-PEERS = ("Copy", "Extrapolation", "S-PROG")
+SEEN, EVERY, LEADS, MINUTES, THRESHOLD, MEMBERS = 10, 6, (6, 12), 5, 20.0, 12
 
-Nowcaster = Callable[[np.ndarray], dict[str, np.ndarray]]
-"""From the frames so far, (time, height, width) in dBZ, to forecasts of an hour by name."""
-
-
-def peers(past: np.ndarray) -> dict[str, np.ndarray]:
-    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-        from pysteps import motion, nowcasts
-
-        frames, steps = np.nan_to_num(past[-4:]), max(LEADS)
-        flow = motion.get_method("lucaskanade")(frames)
-        moved = nowcasts.get_method("extrapolation")(frames[-1], flow, steps)
-        faded = nowcasts.get_method("sprog")(frames[-3:], flow, steps, precip_thr=RAIN)
-    return dict(zip(PEERS, map(np.nan_to_num, ([frames[-1]] * steps, moved, faded)), strict=True))
+Nowcaster = Callable[[np.ndarray], np.ndarray]
+"""From the frames seen, (time, height, width) in dBZ, to an hour: one forecast, or members of it."""
 
 
-def ours(name: str, events: Path, seen: int) -> Nowcaster:
-    """A model that sees the events in the range that `precnet evaluate` would give it."""
-    model = with_headroom(pk.load_model(name))
-    with open_data(events, like=model.frame_format or FrameFormat(channels=1), own_channels=True) as frames:
-        shown = frames.format
+def peer(method: str, frames: int, **options: object) -> Nowcaster:
+    def nowcast(past: np.ndarray) -> np.ndarray:
+        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            from pysteps import motion, nowcasts
 
-    def nowcast(past: np.ndarray) -> dict[str, np.ndarray]:
-        forecast = pk.forecast(model, shown.to_network(past[None, -seen:, ..., None]), max(LEADS))
-        return {name: np.nan_to_num(shown.from_network(forecast[0, ..., 0]))}
+            past = np.nan_to_num(past[-4:])
+            flow = motion.get_method("lucaskanade")(past)
+            return nowcasts.get_method(method)(past[-frames:].squeeze(), flow, max(LEADS), **options)
 
     return nowcast
 
 
-def score(event: np.ndarray, nowcasters: list[Nowcaster]) -> dict[str, dict[int, tuple[float, float]]]:
-    """RMSE and CSI, by nowcast and by lead time in minutes."""
-    sums: dict[str, np.ndarray] = {}
-    for start in range(FIRST, len(event) - max(LEADS) + 1, EVERY):
-        for name, forecast in (pair for each in nowcasters for pair in each(event[:start]).items()):
-            for row, lead in zip(sums.setdefault(name, np.zeros((len(LEADS), 4))), LEADS, strict=True):
-                guess, truth = forecast[lead - 1], event[start + lead - 1]
-                errors = (guess - truth)[~np.isnan(truth)]
-                row += (np.sum(errors**2), errors.size, *csi_counts(guess, truth, THRESHOLD))
-    return {
-        name: {
-            MINUTES * lead: (np.sqrt(x[0] / x[1]), x[2] / x[3]) for lead, x in zip(LEADS, rows, strict=True)
-        }
-        for name, rows in sums.items()
-    }
+PEERS = {
+    "Copy": lambda past: past[[-1] * max(LEADS)],
+    "Extrapolation": peer("extrapolation", 1),
+    "S-PROG": peer("sprog", 3, precip_thr=1.0),
+    "STEPS": peer("steps", 3, n_ens_members=MEMBERS, precip_thr=5, kmperpixel=2, timestep=MINUTES, seed=0),
+}
+
+
+def ours(name: str, events: Path) -> dict[str, Nowcaster]:
+    """A model that sees the events as `precnet evaluate` would give them to it."""
+    forecaster = as_forecaster(name)
+    with open_data(events, like=forecaster.spec.usual_format, own_channels=True) as frames:
+        forecaster.suit(shown := frames.format, frames.span)
+
+    def nowcast(past: np.ndarray, members: int | None = None) -> np.ndarray:
+        seen = shown.to_network(past[None, ..., None])
+        return shown.from_network(pk.forecast(forecaster, seen, max(LEADS), members=members)[0, ..., 0])
+
+    ensemble = {f"{name}, {MEMBERS} members": lambda past: nowcast(past, MEMBERS)}
+    return {name: nowcast} | (ensemble if forecaster.model.network.cell.member_units else {})
+
+
+def cell(forecasts: np.ndarray, truths: np.ndarray) -> str:
+    """The scores at one lead time."""
+    if forecasts.ndim > truths.ndim:
+        members = forecasts.swapaxes(0, 1)
+        crps, brier = (
+            np.divide(*crps_sums(members, truths)),
+            np.divide(*brier_sums(members, truths, THRESHOLD)),
+        )
+        return f"{crps:.2f} / {brier:.4f}"
+    hits, said, true = contingency(forecasts, truths, THRESHOLD)
+    return f"{np.sqrt(np.nanmean((forecasts - truths) ** 2)):.2f} / {hits / (said + true - hits):.3f}"
 
 
 def main() -> None:
@@ -79,42 +85,33 @@ def main() -> None:
     )
     parser.add_argument("models", nargs="*", metavar="MODEL")
     parser.add_argument("events", type=Path, metavar="EVENTS")
-    parser.add_argument("--seen", type=int, default=FIRST, help="frames that a model sees (default: 10)")
     parser.add_argument("--no-peers", action="store_true", help="score the models alone")
-    parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
+    nowcasters = {} if args.no_peers else dict(PEERS)
+    for name in args.models:
+        nowcasters |= ours(name, args.events)
 
-    nowcasters = [
-        *([] if args.no_peers else [peers]),
-        *(ours(x, args.events, args.seen) for x in args.models),
-    ]
-    results = {}
+    header, cells, seconds = [], defaultdict(list), defaultdict(list)
     for source in find_sources([args.events]).sources:
-        event = np.stack([frame.pixels[..., 0] for frame in source.read(1)]).astype(np.float64)
-        if scores := score(event, nowcasters):
-            results[source.name] = scores
-    if not results:
-        parser.error(f"an event needs {FIRST + max(LEADS)} frames")
-    if args.json:
-        print(json.dumps(results, indent=2))
-        return
-    columns = [(event, MINUTES * lead) for event in results for lead in LEADS]
-    print(f"RMSE in dBZ / CSI at {THRESHOLD:g} dBZ\n")
-    print("| |", " | ".join(f"{event}, +{minutes} min" for event, minutes in columns), "|")
-    print("|---|" + "--:|" * len(columns))
-    for name in next(iter(results.values())):
-        cells = ("{:.2f} / {:.3f}".format(*results[event][name][minutes]) for event, minutes in columns)
-        print(f"| {name} |", " | ".join(cells), "|")
-    for name in [] if args.no_peers else args.models:
-        cases = [
-            {key: scores[minutes] for key, scores in results[event].items()} for event, minutes in columns
-        ]
-        lower = sum(case[name][0] < case["S-PROG"][0] for case in cases)
-        higher = sum(case[name][1] >= case["Extrapolation"][1] for case in cases)
-        print(
-            f"\n{name}: RMSE is below S-PROG's in {lower} of {len(cases)} columns, and CSI is at least "
-            f"extrapolation's in {higher}."
-        )
+        event = np.stack([frame.pixels[..., 0] for frame in source.read(1)]).astype(np.float32)
+        if not (starts := range(SEEN, len(event) - max(LEADS) + 1, EVERY)):
+            parser.error(f"an event needs {SEEN + max(LEADS)} frames")
+        forecasts = defaultdict(list)
+        for start in starts:
+            for name, nowcaster in nowcasters.items():
+                began = time.perf_counter()
+                forecasts[name].append(np.nan_to_num(nowcaster(event[start - SEEN : start])))
+                seconds[name].append(time.perf_counter() - began)
+        for lead in LEADS:
+            header.append(f"{source.name}, +{MINUTES * lead} min")
+            truths = event[[start + lead - 1 for start in starts]]
+            for name, each in forecasts.items():
+                cells[name].append(cell(np.array(each)[..., lead - 1, :, :], truths))
+    print(f"RMSE in dBZ / CSI at {THRESHOLD:g} dBZ. For members, CRPS in dBZ / the Brier score.\n")
+    print("| |", " | ".join(header), "| Median seconds |")
+    print("|---|" + "--:|" * (len(header) + 1))
+    for name, row in cells.items():
+        print(f"| {name} |", " | ".join(row), f"| {np.median(seconds[name]):.2f} |")
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ from precnet_keras.layers.warping.motion import camera_flow, follow, inside
 TURNS = ("faster", "in place", "neighbours", "leader", "camera", "measured", "usual", "acceleration")
 """The changes to the flow that the network weighs. Where nothing moves they are zero."""
 
-_CONTROLS = {"turns": len(TURNS), "jitter": 1, "free": 2, "farther": 1, "camera travel": 1}
-CUES, STEERING = LOOKS + 2 * len(TURNS) + 14, sum(_CONTROLS.values())
+CONTROLS = {"turns": len(TURNS), "jitter": 1, "free": 2, "farther": 1, "camera travel": 1}
+CUES, STEERING = LOOKS + 2 * len(TURNS) + 14, sum(CONTROLS.values())
 _SLOW, _LEAST_SPEED = 0.03, 0.5  # pixels a frame: a slower flow has hardly any size, or direction
 _LEAST_CERTAINTY, _LEAST_SHARE = 0.01, 0.02
 _FASTEST, _FARTHEST = 1e3, 1e4  # pixels, far beyond any real motion. A long forecast could overflow.
@@ -121,7 +121,7 @@ def steer(latest: Trajectory, extrapolation: Extrapolation, swerve: Tensor, cont
     Args:
         swerve: A change in the camera's motion that the extrapolation lacks.
     """
-    c, (flow, _, travel, history, age) = named_channels(controls, _CONTROLS), extrapolation.trajectory
+    c, (flow, _, travel, history, age) = named_channels(controls, CONTROLS), extrapolation.trajectory
     turns = [ops.sum(c["turns"] * x, -1, keepdims=True) for x in ops.split(extrapolation.turns, 2, axis=-1)]
     free = 0.25 * c["free"] * ops.sqrt(ops.sqrt(ops.stop_gradient(dot(flow, flow)) + _SLOW**2))
     flow = flow + ops.concatenate(turns, -1) + free + c["jitter"] * extrapolation.jitter

@@ -28,10 +28,10 @@ _GUESSES = (-0.3, 0.3)  # how much farther than the trajectory each of two furth
 GUESSING, SIGHTS = 2 * len(_GUESSES), 16
 
 # What is taken from each share before its sigmoid, so that an untrained network mixes in little.
-_RELUCTANCE = {"background": 3, "soft": 3, "soft colour": 3, "slower": 1, "faster": 2, "blur": 2, "wider": 2}
+RELUCTANCE = {"background": 3, "soft": 3, "soft colour": 3, "slower": 1, "faster": 2, "blur": 2, "wider": 2}
 _SHARE_SLOPE, _MOST_DOUBT = 3, 8.0
-_CONTROLS = {
-    "shares": len(_RELUCTANCE),
+CONTROLS = {
+    "shares": len(RELUCTANCE),
     "novelty": 2,
     "blur": 2,
     "streak": 2,
@@ -39,7 +39,7 @@ _CONTROLS = {
     "paint": 4,
     "doubt": 1,
 }
-MIXING = sum(_CONTROLS.values())
+MIXING = sum(CONTROLS.values())
 
 
 class Sketch(NamedTuple):
@@ -102,10 +102,8 @@ def mix(
     Args:
         changing: 0 where the picture stands still, and is to be copied exactly.
     """
-    c = named_channels(changing * controls, _CONTROLS)
-    shares = changing * ops.sigmoid(
-        _SHARE_SLOPE * c["shares"] - ops.array([*_RELUCTANCE.values()], "float32")
-    )
+    c = named_channels(changing * controls, CONTROLS)
+    shares = changing * ops.sigmoid(_SHARE_SLOPE * c["shares"] - ops.array([*RELUCTANCE.values()], "float32"))
     slower, faster, *softer = ops.split(stored(shares[..., 3:]), 4, axis=-1)
     settings = enlarge_stored(
         ops.concatenate([shares[..., :3], 0.5 * c["novelty"], 0.25 * c["blur"]], axis=-1)

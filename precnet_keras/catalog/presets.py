@@ -84,7 +84,7 @@ PRESETS = {
         "PreCNetFlow",
         {"channels": 3, "widths": (32, 48, 80, 96)},
         (1, 0, 0, 0),
-        422_477,
+        702_900,
         ("motion", "motion"),
         {"keep_peaks": True, "loss": "rmse"},  # SSIM teaches it to drop rain that it cannot place.
         ("PreCNetMotion", "PreCNetWarp"),

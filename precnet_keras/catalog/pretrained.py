@@ -34,7 +34,7 @@ PUBLISHED = {
 }
 DEFAULT, DEPTH = "precnet_motion", "preludenet_motion"
 #: The default model of release 0.3.0, which a `normal.npz` of that time needs.
-EARLIER = "precnet_motion_v1"
+EARLIER = "precnet_motion_030"
 #: Our own, inside the package.
 PACKAGED = (DEFAULT, DEPTH, "preludenet_tiny", "precnet_small_everyday", "prednet_small_everyday", EARLIER)
 NAMES = (*PACKAGED, *PUBLISHED)

@@ -86,7 +86,7 @@ class Video:
     Args:
         recording: The name of one of several recordings. By default the newest or first, or with `every` all.
         stretch: Stretch each frame to the size that the model was trained on, after it has been read.
-        own_rate: Keep the rate of a file, if the model can follow it and has learned from no set of the user's.
+        own_rate: Keep a file's rate, if the model can follow it and was not fine-tuned at another.
         **reading: For `read_footage`.
 
     Attributes:

@@ -13,6 +13,7 @@ from tests.support.models import uncompiled, weight_layout
 PINNED = SAMPLES / "packaged"
 UNITS = {
     "precnet_motion": ["Ahat0", "uncertainty", "flowhat"],
+    "precnet_motion_030": ["Ahat0", "uncertainty", "flowhat"],
     "preludenet_motion": ["Ahat0", "depth", "motion", "scale"],
     "preludenet_tiny": ["Ahat0", "depth"],
 }
@@ -26,14 +27,16 @@ def outputs(name):
     units = pk.probe(model, clip, UNITS.get(name, "Ahat0"))
     units = {key: np.log(x[:, 2:]) if key == "depth" else x[:, 2:] for key, x in units.items()}
     units["forecast"] = pk.forecast(model, clip, 3)
+    if model.network.cell.member_units:
+        units["members"] = pk.forecast(model, clip, 2, members=2, seed=1)[:, :, 1]
     return {key: x[0, :, ::5, ::7] for key, x in units.items()}
 
 
 @uncompiled()
-def large_forecast():
-    """Frames that `precnet_motion` sees at half their size."""
+def large_forecast(name):
+    """Frames that it sees at half their size."""
     clip = np.load(PINNED / "street.npz")["frames"][:4, :, :64].repeat(6, 1).repeat(5, 2)
-    return pk.forecast(pk.load_model("precnet_motion"), clip[None], 2)[0, :, ::13, ::11]
+    return pk.forecast(pk.load_model(name), clip[None], 2)[0, :, ::13, ::11]
 
 
 @pytest.mark.slow
@@ -48,8 +51,9 @@ def test_it_computes_the_same(name):
 
 
 @pytest.mark.slow
-def test_large_frames_are_forecast_the_same():
-    np.testing.assert_allclose(large_forecast(), np.load(PINNED / "precnet_motion_large.npy"), atol=1e-4)
+@pytest.mark.parametrize("name", [pretrained.DEFAULT, pretrained.EARLIER])
+def test_large_frames_are_forecast_the_same(name):
+    np.testing.assert_allclose(large_forecast(name), np.load(PINNED / f"{name}_large.npy"), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", pretrained.PACKAGED)

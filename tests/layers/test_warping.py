@@ -92,6 +92,41 @@ def test_it_foresees_a_bounce(motion, pan):
     assert errors(motion, frames)[8:].mean() < 0.5 * mse(np.array(steady), frames[9:])
 
 
+@pytest.mark.parametrize("pace", [1 / 2, 1 / 3, 4 / 5])
+def test_repeated_frames_are_foreseen_and_take_no_time(motion, pan, pace):
+    frames, numbers = pan(20) / 255, (pace * np.arange(24)).astype(int)
+    ours, repeats = errors(motion, frames[numbers])[14:], (np.diff(numbers) == 0)[14:]
+    assert ours[repeats].max() == 0 and ours[~repeats].mean() < 1.5 * errors(motion, frames)[4:].mean()
+    ahead = forecast(motion, frames[numbers[:16]], 6)
+    assert list((ahead[1:] == ahead[:-1]).all(axis=(1, 2, 3))) == list(np.diff(numbers[16:22]) == 0)
+
+
+def test_a_picture_that_stops_is_copied_and_is_followed_when_it_creeps_on(motion, pan):
+    frames = pan(6) / 255
+    creeping = np.stack([ndimage.shift(frames[-1], (0, 0.1 * t, 0), mode="nearest") for t in range(1, 9)])
+    ours = errors(motion, np.concatenate([frames, frames[[-1] * 8], creeping]))
+    assert ours[7:13].max() < 1e-12 and ours[-3:].mean() < 0.5 * mse(creeping[-1], creeping[-2])
+
+
+def test_members_are_sharp_and_differ_where_the_future_is_open(motion, pan):
+    """The camera shakes at random, so only the picture itself can be foreseen."""
+    [picture], rng = pan(1) / 255, np.random.default_rng(0)
+    clips = np.stack([[np.roll(picture, x, (0, 1)) for x in rng.integers(-2, 3, (13, 2))] for _ in range(4)])
+    one, futures = (pk.forecast(motion, clips[:, :10], 3, members=x)[..., 2, :, :, :] for x in (None, 12))
+    actual = clips[:, 12]
+
+    def edges(x):
+        return np.mean(np.diff(x, axis=-2) ** 2) + np.mean(np.diff(x, axis=-3) ** 2)
+
+    assert edges(one) < 0.5 * edges(actual) and 0.7 < edges(futures) / edges(actual) < 1.3
+    crps = (
+        np.abs(futures - actual[:, None]).mean() - np.abs(futures[:, None] - futures[:, :, None]).mean() / 2
+    )
+    assert crps < 0.85 * np.abs(one - actual).mean()
+    still = pk.forecast(motion, np.stack([picture] * 4)[None], 2, members=2)
+    assert np.abs(still - picture).max() < 1e-5
+
+
 def test_a_steady_pan_is_forecast_sharply(motion, pan):
     frames = pan(15) / 255
     inner = np.s_[:-8, :-14]  # without what comes in at the edges
@@ -201,7 +236,7 @@ def test_no_length_of_forecast_or_of_outage_makes_it_overflow(motion, pan):
     """The flow and the jitter are made to grow at every step, as with trained weights they sometimes do."""
     model, clip = motion.with_network(), pan(8)[:, :32, :48]
     steering = model.network.cell.decoders[0].bias
-    steering.assign(steering + 4 * np.eye(steering.shape[0], dtype="f")[2])
+    steering.assign(steering + 4 * np.eye(steering.shape[0], dtype="f")[0])
     lags = model.network.cell.sway.stages[-1].bias
     lags.assign(lags + 20)
     stream = pk.Stream(model)
