@@ -123,7 +123,7 @@ class Cell(keras.layers.Layer):
         By default they are the top-down representations, or else any, or else the predicted frame.
         """
         named = {name: unit for name, unit in self.units().items() if name.startswith("R")}
-        return dict.fromkeys([x for x in named if not named[x].sees_frame] or [*named] or ["Ahat0"], 3.0)
+        return dict.fromkeys([x for x in named if not named[x].sees_frame] or named, 3.0) or {"Ahat0": 0.3}
 
     def convolutions(self) -> list[Convolution]:
         """Every `Convolution` that the cell holds, at any depth."""

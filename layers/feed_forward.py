@@ -1,7 +1,7 @@
 """Any Keras model from the latest frames to those that follow, as one of our networks."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -109,27 +109,26 @@ class WindowRollout(Rollout):
         frames = [ops.zeros_like(seen[0])]
         for frame in seen:
             frames.append(ops.where(is_measured(frame), frame, frames[-1]))
-        predicted, changes = frames[:-1], self._changes(ops.shape(clips)[0], length, signals)
+        predicted, steps = frames[:-1], self._steps(ops.shape(clips)[0], length, extrap_start_time, signals)
         while len(predicted) < length:
             window = [*[frames[1]] * cell.seen, *frames[1:]][-cell.seen :]
             made = ops.unstack(cell.forecast(ops.stack(window, axis=1), training), cell.ahead, axis=1)
-            made = [change(frame) for change, frame in zip(changes[len(predicted) :], made, strict=False)]
-            frames, predicted = [*frames, *made], [*predicted, *made]
+            for frame, (course, changes) in zip(made, steps[len(predicted) :], strict=False):
+                frames.append(changes["Ahat0"](frame) if changes else frame)
+                predicted.append(self.steering.moved(course, frames[-1]) if self.steering else frame)
         _, _, height, width, _ = ops.shape(clips)
         return {key: ops.stack(predicted[:length], axis=1)[:, :, :height, :width] for key in self.readouts}
 
-    def _changes(
-        self, batch: Tensor, length: int, signals: Tensor | None
-    ) -> list[Callable[[Tensor], Tensor]]:
-        """What any signals make of each frame of a clip."""
+    def _steps(self, batch: Tensor, length: int, seen: int, signals: Tensor | None) -> list[tuple[Any, Any]]:
+        """For each frame of a clip, the course of any signals and their changes."""
         if self.steering is None:
-            return [ops.convert_to_tensor] * length
-        histories = [self.steering.blank(batch)]
+            return [(None, None)] * length
+        steps = [(self.steering.blank(batch), None)]
         for t in range(1, length):
-            histories.append(
-                self.steering.remember(histories[-1], None if signals is None else signals[:, t])
+            steps.append(
+                self.steering.step(steps[-1][0], None if signals is None else signals[:, t], t <= seen)
             )
-        return [self.steering.changes(each)["Ahat0"] for each in histories]
+        return steps
 
 
 class WindowNetwork(Network):

@@ -18,6 +18,7 @@ from precnet_keras.layers.fast_conv.algorithms import Kernel, for_small_maps
 from precnet_keras.layers.fast_conv.mode import fast, fast_conv
 from precnet_keras.layers.frames import is_measured
 from precnet_keras.layers.resampling import cells_across, crop, opaque_zeros, pad_to_multiple, widen
+from precnet_keras.layers.steering import Changes, Course
 
 
 class Readout(NamedTuple):
@@ -64,10 +65,10 @@ class Carry:
 
 
 class Steered(NamedTuple):
-    """The state of a cell that takes signals, and their history."""
+    """The state of a cell that takes signals, and what they have said."""
 
     cell: State
-    signals: Tensor
+    signals: Course
 
 
 class Rollout:
@@ -169,10 +170,7 @@ class Rollout:
         units of step t + 1.
         """
         _, height, width, _ = ops.shape(frame)
-        (state, history), changes = self._remembering(state, row), {}
-        if self.steering is not None:
-            with self._bound(kernels, {}):
-                changes = self.steering.changes(history)
+        state, course, changes = self._steered(kernels, state, frame, extrapolate, row)
         earlier: Outputs = {}
         if self.iterations > 1:
             state, frame, earlier = self._settle(kernels, state, frame, extrapolate)
@@ -182,23 +180,28 @@ class Rollout:
                 state, bottom_up = self.cell.observe(state, *self._given(frame, extrapolate))
             with self._bound(kernels, self.clamps.next):
                 state, top_down = self.cell.predict(state)
+        if self.steering is not None:
+            top_down["Ahat0"] = self.steering.moved(course, top_down["Ahat0"])
         outputs = self._chosen(earlier, self._read(Units(bottom_up | top_down), height, width))
-        return state if history is None else Steered(state, history), outputs
+        return state if course is None else Steered(state, course), outputs
 
     def observe(self, kernels: Kernels, state: State, frame: Tensor, row: Tensor = None) -> State:
         """Take in a frame and predict nothing, for a cell that needs no prediction to take in the next."""
-        state, history = self._remembering(state, row)
+        state, course, _ = self._steered(kernels, state, frame, False, row)
         with self._bound(kernels, self.clamps.now):
             state, _ = self.cell.observe(state, *self._given(frame, False))
-        return state if history is None else Steered(state, history)
+        return state if course is None else Steered(state, course)
 
-    def _remembering(self, state: State, row: Tensor) -> tuple[State, Tensor]:
-        """The cell's own state, and the history of any signals with this row."""
-        return (
-            (state, None)
-            if self.steering is None
-            else (state.cell, self.steering.remember(state.signals, row))
-        )
+    def _steered(
+        self, kernels: Kernels, state: State, frame: Tensor, extrapolate: Tensor | bool, row: Tensor
+    ) -> tuple[State, Course | None, Changes]:
+        """The cell's own state; and with signals, their course and what they do to its units."""
+        if self.steering is None:
+            return state, None, {}
+        real = ops.any(is_measured(frame), axis=(1, 2, 3), keepdims=True)
+        real = ops.logical_and(real, ops.logical_not(ops.cast(extrapolate, "bool")))
+        with self._bound(kernels, {}):
+            return state.cell, *self.steering.step(state.signals, row, real)
 
     def _given(self, frame: Tensor, extrapolate: Tensor | bool) -> tuple[Tensor, Tensor, Tensor | bool]:
         """The arguments of `Cell.observe`."""

@@ -23,6 +23,9 @@ _HALF_STILL = 1e-4  # the squared camera residual at which a frame counts half i
 _HALF_OWN_SPEED = 0.5  # pixels a frame against the camera, at which it counts half too
 _WEIGHT_AT_A_CUT, _LEAST_WEIGHT = 0.1, 1e-4  # of a frame in the background
 _USUAL_DIFFERENCE = 0.02  # of brightness
+STILL = 1e-5
+"""A mean difference between frames, below which the picture stands still."""
+
 SIGNS_OF_A_CUT, LOOKS = 4, 16
 
 
@@ -91,7 +94,7 @@ def update(
 ) -> tuple[Memory, Tensor, Tensor]:
     """The memory after a frame; the jitter of the camera; and 1 if that jitter could be measured.
 
-    `judge` gives the continuity from the signs of a cut. After a cut, nothing of the old memory is kept.
+    `judge` gives the continuity from the signs of a cut. A cut or a standstill clears the old memory.
     """
     now, old = new.frame, new.tracks
     shade, shade_before = stored(grey(now)), stored(grey(new.before))
@@ -110,7 +113,7 @@ def update(
         0 * left + _USUAL_DIFFERENCE,
     ]
     continuity = new.started * judge(ops.log((ops.concatenate(signs, -1) + QUIET) / (left + QUIET)))
-    same = ops.cast(continuity > 0.5, "float32")
+    same = ops.cast(ops.logical_and(continuity > 0.5, difference > STILL), "float32")
     steady = same * ops.cast(memory.continuity > 0.5, "float32")
     flow, recent = same * flow, blend(1.0, _RECENT, steady)
     units["flow"] = same * fine

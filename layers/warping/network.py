@@ -18,6 +18,7 @@ from precnet_keras.layers.warping.full_size import FullSizeRollout
 from precnet_keras.layers.warping.maps import enlarge_stored, grey, overall, shrink
 from precnet_keras.layers.warping.memory import (
     SIGNS_OF_A_CUT,
+    STILL,
     TRACK_CHANNELS,
     Memory,
     Observation,
@@ -31,7 +32,6 @@ _FEWEST_HALVINGS = 4  # of a frame, which measuring flow and softening need
 _CUT_BIAS, _CUT_GAIN = 3, 8  # of the continuity's logit: untrained, the network sees no cuts
 _CUT_WEIGHT, _LEAST_CHANCE = 0.1, 1e-4  # of the loss of the continuity
 _SMALL_JITTER = 0.2  # pixels, below which the loss of its prediction is a square
-_STILL = 1e-5  # a mean difference between frames, below which the picture stands still
 _RELU_GAIN = 1.4
 
 
@@ -168,7 +168,7 @@ class PreCNetFlowCell(Cell):
         R[0] = units.tap("Rtd0", advised + ops.relu(self.mix.convolve(advised)))
 
         memory, extrapolation = fixed(state.memory), fixed(state.extrapolation)
-        tracks, changing = Tracks.unpacked(extrapolation.tracks), ops.minimum(memory.difference / _STILL, 1.0)
+        tracks, changing = Tracks.unpacked(extrapolation.tracks), ops.minimum(memory.difference / STILL, 1.0)
         jitter = ops.pad(extrapolation.jitter, [[0, 0], [0, 0], [0, 0], [0, 4]])
         swerve = ops.reshape(units.tap("swerve", jitter) - jitter, (-1, 1, 3, 2))
         steering, guessing = ops.split(
@@ -224,7 +224,7 @@ class PreCNetFlowCell(Cell):
 
     def steered(self) -> dict[str, float]:
         """Signals mostly tell how the camera is about to move."""
-        return {"swerve": 10.0, "Rtd0": 1.0, "Rtd1": 1.0}
+        return {"swerve": 1.0, "Rtd0": 1.0, "Rtd1": 1.0}
 
     def side_loss(self, units: Mapping[str, Tensor], cuts: Tensor) -> Tensor:
         """The pixels' loss reaches neither the judge of cuts nor the jitter's predictor."""

@@ -36,7 +36,8 @@ def test_errors_are_pooled_over_measured_pixels_by_lead_time(tmp_path):
     for fact in ("RMSE (dBZ)", "CSI 20 dBZ", "\n+10 min", "every 5 min", "no measured pixel: 1 of 6 frames"):
         assert fact in text
     assert plain["lead_seconds"] == [300, 600] and plain["format"]["units"] == "dBZ"
-    assert {"mse", "psnr", "ssim", "rmse", "mae", "csi_20", "fss_20"} == set(plain["metrics"])
+    at_20 = (f"{name}_20" for name in ("csi", "fss", "pod", "far", "bias"))
+    assert plain["metrics"] == ["mse", "psnr", "ssim", "rmse", "mae", *at_20]
     assert len(report.to_csv().splitlines()) == 1 + 4 * 6
 
 
@@ -109,11 +110,16 @@ def test_ssim_counts_only_windows_that_are_wholly_measured():
         assert metric(holed, predicted) == pytest.approx(metric(actual[:, :25], predicted[:, :25]))
 
 
-def test_the_nowcast_benchmark_pools_forecasts_that_start_after_10_and_16_frames():
-    score = runpy.run_path(str(ROOT / "benchmarks/nowcast.py"))["score"]
-    event = rain(28)
-    [copied] = score(event, [lambda past: {"Copy": [past[-1]] * 12}]).values()
-    for minutes, frames in ((30, [15, 21]), (60, [21, 27])):
+def test_the_nowcast_benchmark_pools_forecasts_that_start_after_10_and_16_frames(
+    tmp_path, monkeypatch, capsys
+):
+    benchmark, event = runpy.run_path(str(ROOT / "benchmarks/nowcast.py")), rain(28)
+    np.save(tmp_path / "event.npy", event)
+    monkeypatch.setitem(benchmark["main"].__globals__, "PEERS", {"Copy": benchmark["PEERS"]["Copy"]})
+    monkeypatch.setattr("sys.argv", ["nowcast.py", str(tmp_path)])
+    benchmark["main"]()
+    row = capsys.readouterr().out.splitlines()[-1].split(" | ")
+    for cell, frames in zip(row[1:3], ([15, 21], [21, 27]), strict=True):
         guess, truth = event[[9, 15]], event[frames]
         csi = np.sum((guess > 20) & (truth > 20)) / np.sum((guess > 20) | (truth > 20))
-        assert copied[minutes] == pytest.approx((np.sqrt(np.nanmean((guess - truth) ** 2)), csi))
+        assert cell == f"{np.sqrt(np.nanmean((guess - truth) ** 2)):.2f} / {csi:.3f}"

@@ -27,7 +27,7 @@ def test_a_model_is_compiled_once_and_is_then_free_to_go(compilations):
     first = pk.forecast(model, CLIPS)
     model.set_weights([0.5 * weight for weight in model.get_weights()])
     assert abs(pk.forecast(model, CLIPS) - first).max() > 0.01
-    assert compilations == [BACKEND.has_xla()] * 3  # the start, the step and its first half
+    assert compilations == [BACKEND.has_xla()] * 4  # the start, the step, its first half, and members
     cell = weakref.ref(model.network.cell)
     del model
     gc.collect()
@@ -40,7 +40,7 @@ def test_a_gpu_without_xla_is_not_forced_to_it(model, compilations, monkeypatch)
     monkeypatch.setattr(BACKEND, "on_cpu_path", lambda: False)
     monkeypatch.setattr(BACKEND, "has_xla", lambda distributed=False: False)
     np.testing.assert_allclose(pk.forecast(model, clips[:, :1]), want, atol=1e-5)
-    assert compilations == [False] * 3
+    assert compilations == [False] * 4
 
 
 @pytest.mark.parametrize(

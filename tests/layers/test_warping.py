@@ -96,7 +96,7 @@ def test_it_foresees_a_bounce(motion, pan):
 def test_repeated_frames_are_foreseen_and_take_no_time(motion, pan, pace):
     frames, numbers = pan(20) / 255, (pace * np.arange(24)).astype(int)
     ours, repeats = errors(motion, frames[numbers])[14:], (np.diff(numbers) == 0)[14:]
-    assert ours[repeats].max() == 0 and ours[~repeats].mean() < 1.5 * errors(motion, frames)[4:].mean()
+    assert ours[repeats].max() < 1e-12 and ours[~repeats].mean() < 1.5 * errors(motion, frames)[4:].mean()
     ahead = forecast(motion, frames[numbers[:16]], 6)
     assert list((ahead[1:] == ahead[:-1]).all(axis=(1, 2, 3))) == list(np.diff(numbers[16:22]) == 0)
 

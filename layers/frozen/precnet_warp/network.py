@@ -137,7 +137,7 @@ class PreCNetWarpCell(Cell):
 
     def steered(self) -> dict[str, float]:
         """Signals mostly tell how the camera is about to move."""
-        return {"swerve": 10.0, "Rtd0": 1.0, "Rtd1": 1.0}
+        return {"swerve": 1.0, "Rtd0": 1.0, "Rtd1": 1.0}
 
     def side_loss(self, units: Mapping[str, Tensor], cuts: Tensor) -> Tensor:
         """The pixels' loss reaches neither the judge of cuts nor the jitter's predictor."""
