@@ -25,7 +25,7 @@ def accelerator_path(monkeypatch):
 def narrow(name):
     """The smallest of each architecture that still has two levels, since compiling is most of the time."""
     preset, changes = TINY[name]
-    return lively(preset, widths=(2,) if name in ("prednet", "preludenet") else (2, 2), **changes)
+    return lively(preset, **changes | {"widths": (2,) if name in ("prednet", "preludenet") else (2, 2)})
 
 
 def batch(model, *shape):

@@ -108,10 +108,12 @@ def test_a_clamp_on_any_unit_holds_it_and_reaches_another(model, clips):
     """NaN leaves a unit free, so one compiled step serves every clamp."""
     free = dict.fromkeys(pk.list_units(model), np.nan)
     plain = pk.probe(model, clips, clamp=free)
+    unread = {"depth", "uncertainty", "Ejitter", "source", "spread"}
+    unread |= set() if model.network.cell.error_units else {"Ahat0"}
     for name in free:
         held = pk.probe(model, clips, clamp=free | {name: 0.7})
         np.testing.assert_allclose(held.pop(name), 0.7, rtol=1e-6, err_msg=name)
-        if name not in ("depth", "uncertainty", "Ejitter"):  # outputs that nothing reads
+        if name not in unread:
             assert max(np.abs(held[other] - plain[other]).max() for other in held) > 1e-4, name
 
 

@@ -95,7 +95,8 @@ import keras
 seen = keras.Input((2, 8, 8, 3))
 x = keras.layers.Reshape((8, 8, 6))(keras.layers.Permute((2, 3, 1, 4))(seen))
 x = keras.layers.BatchNormalization(momentum=0.8)(keras.layers.Conv2D(12, 3, padding="same")(x))
-model = keras.Model(seen, keras.layers.Conv2D(3, 1)(keras.layers.Dropout(0.01)(x)))
+x = keras.layers.Conv2D(3, 1, kernel_initializer="zeros")(keras.layers.Dropout(0.01)(x))
+model = keras.Model(seen, x)
 """
 
 

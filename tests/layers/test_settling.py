@@ -56,7 +56,7 @@ def test_a_forecast_and_a_missing_pixel_hold_one_prediction_through_the_iteratio
 
 def test_training_with_iterations_follows_the_gradient_of_repeated_frames_and_is_saved(model, tmp_path):
     settling, repeated = model.with_network(iterations=2), model.with_network()
-    settling.compile(keras.optimizers.SGD(1.0), jit_compile=True)
+    settling.compile(keras.optimizers.SGD(1.0), jit_compile=keras.backend.backend() != "torch")
     repeated.compile(keras.optimizers.SGD(1.0))
     weights = np.tile([7 / 3, 0], (2, 4)).astype("float32")  # the first showing of each frame
     losses = (
