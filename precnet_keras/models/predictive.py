@@ -41,7 +41,7 @@ from precnet_keras.models.ensemble_loss import ensemble_loss
 from precnet_keras.models.heads import Head, default_heads
 from precnet_keras.models.inputs import checked, clips_in, in_columns, with_weights
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _SPREAD_WEIGHT = 0.01
 _DATA = ("x", "validation_data")

@@ -1,5 +1,7 @@
 """Models that each release saved, and what it computed from them."""
 
+import dataclasses
+import hashlib
 import json
 
 import keras
@@ -7,6 +9,7 @@ import numpy as np
 import pytest
 
 import precnet_keras as pk
+from precnet_keras.data_utils import InputError
 from tests.support.depth import shaded
 from tests.support.footage import SAMPLES
 from tests.support.models import weight_layout
@@ -57,3 +60,12 @@ def test_what_was_saved_as_normal_scores_new_frames_the_same(model, name, step):
     want = json.loads((SAMPLES / f"{name}.json").read_text())
     scores = [monitor.observe(frame).score for frame in traffic(20, 1)[:, ::step, ::step]]
     np.testing.assert_allclose([monitor.threshold, *scores], [want["threshold"], *want["scores"]], rtol=1e-3)
+
+
+def test_what_was_normal_for_the_earlier_default_model_finds_it(motion, model):
+    earlier = pk.load_model("precnet_motion_030")
+    digest = hashlib.sha256(b"".join(each.tobytes() for each in earlier.network.get_weights())).hexdigest()
+    normal = dataclasses.replace(pk.Normal.load(SAMPLES / "normal_v2.npz"), model_digest=digest)
+    np.testing.assert_array_equal(weights(normal.model_for(motion)), weights(earlier))
+    with pytest.raises(InputError, match="another model"):
+        normal.model_for(model)

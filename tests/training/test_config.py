@@ -161,6 +161,19 @@ def test_an_untrained_model_is_not(data, out):
     assert (settings["recipe"]["rate"], frozen(settings)) == (3e-3, [])
 
 
+def network_of(settings):
+    return settings["model"]["config"]["network"]["class_name"]
+
+
+def test_with_no_model_named_pictures_fine_tune_the_default_and_measurements_do_not(data, tmp_path):
+    np.save(tmp_path / "rain.npy", rain(30))
+    pictures = planned(data, tmp_path / "pictures")
+    assert (network_of(pictures), len(frozen(pictures))) == ("PreCNetFlow", 6)
+    assert planned(data, tmp_path / "pictures") == pictures
+    assert network_of(planned(tmp_path / "rain.npy", tmp_path / "rain")) == "PreCNet"
+    assert network_of(planned(data, tmp_path / "shaped", widths=(3, 4))) == "PreCNet"
+
+
 def test_init_also_names_the_recipes_field(data, out):
     assert planned(data, out, init="paper")["recipe"]["init"] == "paper"
 

@@ -13,7 +13,7 @@ import precnet_keras as pk
 from precnet_keras.data_utils import FrameFormat, InputError
 from precnet_keras.data_utils.transforms import resize
 from precnet_keras.evaluation import write_predictions
-from tests.support.footage import write_images
+from tests.support.footage import write_images, write_video
 from tests.support.scoring import RGB, SIZE, noise, store
 from tests.support.weather import START, dataset, rain
 
@@ -207,6 +207,17 @@ class Doubtful:
 
     def extrapolate(self, signals):
         return iter(())
+
+
+def test_the_default_model_keeps_a_videos_rate_and_others_thin_it(motion, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("precnet_keras.inference.forecaster.NetworkStream", Doubtful)
+    source = write_video(tmp_path / "clip.mkv", np.zeros((12, 16, 16, 3), "uint8"), rate=30)
+
+    def frames(model, **options):
+        write_predictions(model, source, tmp_path / "out.npy", 0, **options)
+        return len(np.load(tmp_path / "out.npy"))
+
+    assert (frames(motion), frames(motion, fps=10), frames(model)) == (12, 4, 4)
 
 
 def test_uncertainty_is_drawn_and_large_panels_are_shrunk(motion, tmp_path, monkeypatch):
