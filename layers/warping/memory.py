@@ -67,7 +67,8 @@ class Observation(NamedTuple):
     """A new frame, and what was expected of it.
 
     Attributes:
-        frame, predicted: Where the frame was missing, it has the predicted pixels.
+        frame: Where it was missing, it has the predicted pixels.
+        error: The prediction less the frame.
         measured: 1 where it was not missing.
         before: The frame before, or the prediction that stood in for it.
         tracks: The memory's, moved to where things were expected in this frame.
@@ -76,7 +77,7 @@ class Observation(NamedTuple):
     """
 
     frame: Tensor
-    predicted: Tensor
+    error: Tensor
     measured: Tensor
     before: Tensor
     tracks: Tracks
@@ -134,7 +135,7 @@ def update(
 
     energies = {
         "residual": same * energy(residual),
-        "error": same * energy(now - new.predicted),
+        "error": same * energy(new.error),
         "camera residual": ops.square(off_camera),
         "difference": energy(shade - shade_before),
         "residual in colour": energy(residual - grey(residual)),

@@ -116,16 +116,16 @@ class PreCNetFlowCell(Cell):
         units, predicted = Units(), state.Ahat[0]
         seen = ops.logical_and(measured, ops.logical_not(extrapolate))
         frame = units.tap("Abu0", ops.where(seen, frame, predicted))
-        units.tap("Ebu0", self.error(predicted, frame))
+        missed = ops.subtract(*ops.split(units.tap("Ebu0", self.error(predicted, frame)), 2, axis=-1))
         # Each step learns from its own error how to steer, which is quick.
-        frame, past = fixed((frame, state))
+        frame, missed, past = fixed((frame, missed, state))
         memory, repeated = past.memory, cadence.expects_repeat(past.cadence)
         trajectory = _choose(repeated, past.trajectory, past.steered)
         started = ops.cast(past.steered.age > 0, "float32")
         if extrapolate is not True:
             tracks, travel = Tracks.unpacked(past.extrapolation.tracks), past.trajectory.travel
             new = Observation(
-                frame, past.Ahat[0], ops.cast(seen, "float32"), past.latest, tracks, travel, started
+                frame, missed, ops.cast(seen, "float32"), past.latest, tracks, travel, started
             )
             fresh, jitter, steady = update(memory, new, self._continuity, units)
             history = camera_jitter.remember(past.trajectory.jitter_history, jitter, steady)

@@ -72,6 +72,12 @@ def _where(graph: Any, node: Any, *_: Any) -> None:
     """tf2onnx would multiply each side by the condition, which lets a NaN on the other side through."""
     node.type = "Where"
     node.attr.clear()
+    if graph.get_dtype(node.output[0]) == onnx.TensorProto.BOOL:  # The runtime has no `Where` for those.
+        condition, chosen, otherwise = node.input
+        opposite = graph.make_node("Not", [condition]).output[0]
+        sides = (graph.make_node("And", [*pair]) for pair in ((condition, chosen), (opposite, otherwise)))
+        node.type = "Or"
+        graph.replace_inputs(node, [each.output[0] for each in sides])
 
 
 def _grid_sample(graph: Any, node: Any, *_: Any) -> None:
