@@ -12,6 +12,7 @@ from precnet_keras.layers.motion.optical_flow import curvature, sides, warp
 from precnet_keras.layers.resampling import cells_across, pad_to_multiple, smooth, stored
 from precnet_keras.layers.rollout import Kernels, Readout, Rollout
 from precnet_keras.layers.warping.maps import grey, sampling_blur, within_range
+from precnet_keras.layers.warping.peaks import shortfall
 
 _FADING = 2  # Detail too fine for the network to see fades as this power of the finest that it does see.
 _NEAREST_FROM = 4  # From this factor, the flow is too coarse for a fraction of a pixel to matter.
@@ -30,7 +31,12 @@ class FullSizeRollout(Rollout):
     """Runs the cell on frames that are shrunk to about `trained_side`, if they are at least twice as large.
 
     Units of the frame's own level come back at the full size, and the others as the cell made them.
+
+    Attributes:
+        raises_peaks: Whether kept peaks are those of the large frame, whose small showers shrinking dilutes.
     """
+
+    raises_peaks = True
 
     def factor(self, height: Tensor, width: Tensor) -> Tensor:
         """It is a tensor once TensorFlow has seen two sizes, and traces one program for all."""
@@ -73,14 +79,17 @@ class FullSizeRollout(Rollout):
             if name not in ("Ahat0", "expectation"):
                 return self._enlarged(name, units[name], factor, frame)
             _, rows, columns, _ = ops.shape(units[name])
+            raised = self.raises_peaks and name == "Ahat0" and "expectation" in units
+            predicted = units["expectation" if raised else name]
             drawn = self.redraw(
-                picture, memory.picture[:, :rows, :columns], units[name], units["flowhat"], factor
+                picture, memory.picture[:, :rows, :columns], predicted, units["flowhat"], factor
             )
-            return (
-                drawn
-                if isinstance(factor, int)
-                else ops.where(factor > 1, drawn, enlarged(units[name], factor, frame))
-            )
+            if raised:
+                moved = nearest(picture, *ops.split(full_size("flowhat"), 2, axis=-1))
+                drawn = drawn + ops.stop_gradient(shortfall(grey(drawn), grey(moved)))
+            if isinstance(factor, int):
+                return drawn
+            return ops.where(factor > 1, drawn, enlarged(units[name], factor, frame))
 
         large = Units(Abu0=frame, Ebu0=self.cell.error(state.prediction, frame))
         large |= {name: full_size(name) for name in units if name not in large}
@@ -101,9 +110,8 @@ class FullSizeRollout(Rollout):
             predicted, flow: The network's `Ahat0` and `flowhat`.
         """
         kept, rest = split_prediction(small, predicted, flow)
-        rest = predicted - ops.stop_gradient(
-            predicted - rest
-        )  # All learning goes through the small prediction.
+        # All learning goes through the small prediction.
+        rest = predicted - ops.stop_gradient(predicted - rest)
         kept, flow = ops.stop_gradient(kept), ops.stop_gradient(ops.cast(factor, "float32") * flow)
         parts = [enlarged(x, factor, picture) for x in ops.split(flow, 2, axis=-1)]
         if isinstance(factor, int) and factor >= _NEAREST_FROM:
@@ -117,6 +125,7 @@ class FullSizeRollout(Rollout):
 
     def _small(self) -> Rollout:
         names = {"Ahat0", "flowhat", *(readout.unit for readout in self.readouts.values())}
+        names |= self.units.keys() & {"expectation"}
         return Rollout(self.cell, {name: Readout(name) for name in sorted(names)}, self.clamps)
 
     def _enlarged(self, name: str, x: Tensor, factor: Tensor, like: Tensor) -> Tensor:

@@ -124,9 +124,7 @@ class PreCNetFlowCell(Cell):
         started = ops.cast(past.steered.age > 0, "float32")
         if extrapolate is not True:
             tracks, travel = Tracks.unpacked(past.extrapolation.tracks), past.trajectory.travel
-            new = Observation(
-                frame, missed, ops.cast(seen, "float32"), past.latest, tracks, travel, started
-            )
+            new = Observation(frame, missed, ops.cast(seen, "float32"), past.latest, tracks, travel, started)
             fresh, jitter, steady = update(memory, new, self._continuity, units)
             history = camera_jitter.remember(past.trajectory.jitter_history, jitter, steady)
             flow = Tracks.unpacked(fresh.tracks).flow

@@ -231,6 +231,13 @@ def test_peaks_are_kept_in_the_prediction_but_not_in_the_loss(motion):
     assert nowcaster.loss_layer.per_clip(ops.array(clip), outputs)[0] < 2e-3
 
 
+def test_showers_that_are_too_small_for_the_network_keep_their_peaks(motion):
+    """Single wet pixels come and go, in frames that it sees at half their size."""
+    clip = np.float32(np.random.default_rng(0).random((1, 4, 32, 32, 1)) > 0.95).repeat(3, -1)
+    nowcaster = motion.with_network(keep_peaks=True).variant(frame_format=FrameFormat(16, 16))
+    assert np.mean(pk.forecast(nowcaster, clip, 2)[0, 1] > 0.8) > 0.02
+
+
 @pytest.mark.slow
 def test_no_length_of_forecast_or_of_outage_makes_it_overflow(motion, pan):
     """The flow and the jitter are made to grow at every step, as with trained weights they sometimes do."""

@@ -11,6 +11,8 @@ from precnet_keras.layers.warping.maps import within_range
 class BilinearRollout(FullSizeRollout):
     """It samples the large frame between its pixels."""
 
+    raises_peaks = False
+
     def redraw(
         self, picture: Tensor, small: Tensor, predicted: Tensor, flow: Tensor, factor: Tensor
     ) -> Tensor:
