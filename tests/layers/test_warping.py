@@ -15,6 +15,7 @@ from precnet_keras.inference.unit_stream import NetworkStream
 from precnet_keras.layers.warping import full_size, maps
 from precnet_keras.layers.warping.motion import camera_flow, fit_camera, measure_flow
 from precnet_keras.layers.warping.peaks import shortfall
+from tests.support.models import uncompiled
 
 UPPER = ("Rtd1", "Rbu1", "Rtd2", "Rbu2", "Rtd3", "Rbu3")
 
@@ -231,6 +232,7 @@ def test_peaks_are_kept_in_the_prediction_but_not_in_the_loss(motion):
     assert nowcaster.loss_layer.per_clip(ops.array(clip), outputs)[0] < 2e-3
 
 
+@uncompiled()
 def test_showers_that_are_too_small_for_the_network_keep_their_peaks(motion):
     """Single wet pixels come and go, in frames that it sees at half their size."""
     clip = np.float32(np.random.default_rng(0).random((1, 4, 32, 32, 1)) > 0.95).repeat(3, -1)
