@@ -117,7 +117,7 @@ def update(
     same = ops.cast(ops.logical_and(continuity > 0.5, difference > STILL), "float32")
     steady = same * ops.cast(memory.continuity > 0.5, "float32")
     flow, recent = same * flow, blend(1.0, _RECENT, steady)
-    units["flow"] = same * fine
+    units.tap("flow", same * fine)
 
     small, small_before = stored(shrink(shade)), stored(shrink(shade_before))
     slopes = stored(shrink(ops.square(ops.concatenate([slope(shade, 1), slope(shade, 2)], -1))))
