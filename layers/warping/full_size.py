@@ -15,7 +15,6 @@ from precnet_keras.layers.warping.maps import grey, sampling_blur, within_range
 from precnet_keras.layers.warping.peaks import shortfall
 
 _FADING = 2  # Detail too fine for the network to see fades as this power of the finest that it does see.
-_NEAREST_FROM = 4  # From this factor, the flow is too coarse for a fraction of a pixel to matter.
 _FAINT = 1e-5  # a squared curvature too small to tell how much of it was kept
 
 
@@ -113,12 +112,7 @@ class FullSizeRollout(Rollout):
         # All learning goes through the small prediction.
         rest = predicted - ops.stop_gradient(predicted - rest)
         kept, flow = ops.stop_gradient(kept), ops.stop_gradient(ops.cast(factor, "float32") * flow)
-        parts = [enlarged(x, factor, picture) for x in ops.split(flow, 2, axis=-1)]
-        if isinstance(factor, int) and factor >= _NEAREST_FROM:
-            moved = nearest(picture, *parts)
-        else:  # The factor may not be known yet.
-            rounded = (ops.where(factor >= _NEAREST_FROM, ops.floor(x + 0.5), x) for x in parts)
-            moved = warp(picture, ops.concatenate([*rounded], axis=-1))
+        moved = warp(picture, enlarged(flow, factor, picture))
         return within_range(
             enlarged(kept, factor, picture) * moved + enlarged(rest, factor, picture), picture
         )
