@@ -84,7 +84,7 @@ class FullSizeRollout(Rollout):
                 picture, memory.picture[:, :rows, :columns], predicted, units["flowhat"], factor
             )
             if raised:
-                moved = nearest(picture, *ops.split(full_size("flowhat"), 2, axis=-1))
+                moved = warp(picture, ops.floor(full_size("flowhat") + 0.5))  # Whole pixels keep their peaks.
                 drawn = drawn + ops.stop_gradient(shortfall(grey(drawn), grey(moved)))
             if isinstance(factor, int):
                 return drawn
@@ -160,18 +160,6 @@ def enlarged(x: Tensor, factor: Tensor, like: Tensor) -> Tensor:
         x = ops.reshape(x + ops.relu(-offset) * before + ops.relu(offset) * after, shape)
     _, height, width, _ = ops.shape(like)
     return x[:, :height, :width]
-
-
-def nearest(picture: Tensor, down: Tensor, right: Tensor) -> Tensor:
-    """`warp` to the nearest pixel, along a flow that is given as its two parts."""
-    batch, height, width, channels = ops.shape(picture)
-    rows, columns = (ops.arange(side, dtype="int32") for side in (height, width))
-    row, column = (
-        ops.clip(place + ops.cast(ops.floor(shift[..., 0] + 0.5), "int32"), 0, side - 1)
-        for place, shift, side in ((rows[:, None], down, height), (columns, right, width))
-    )
-    index = (ops.arange(batch, dtype="int32")[:, None, None] * height + row) * width + column
-    return ops.take(ops.reshape(picture, (-1, channels)), index, axis=0)
 
 
 def split_prediction(picture: Tensor, predicted: Tensor, displacement: Tensor) -> tuple[Tensor, Tensor]:
