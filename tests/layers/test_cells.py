@@ -35,13 +35,14 @@ def run(model, clips, mode="prediction", **options):
 
 
 def test_whole_clips_equal_streams_and_forecasts(model, clips):
+    tolerance = 5e-5 if model.name == "precnet_motion" else 2e-5  # Its rounding reaches 3.2e-5.
     whole, stream = run(model, clips, extrap_start_time=2), pk.Stream(model)
     assert whole.shape == clips.shape
-    np.testing.assert_allclose(stream.observe(clips[0, 0]), whole[0, 1], atol=5e-5)
+    np.testing.assert_allclose(stream.observe(clips[0, 0]), whole[0, 1], atol=tolerance)
     stream.observe(clips[0, 1] / 255)
-    np.testing.assert_allclose(stream.forecast(2), whole[0, 2:], atol=5e-5)
-    np.testing.assert_allclose(stream.observe(clips[0, 2]), run(model, clips)[0, 3], atol=5e-5)
-    np.testing.assert_allclose(pk.forecast(model, clips[:, :2], 2), whole[:, 2:], atol=5e-5)
+    np.testing.assert_allclose(stream.forecast(2), whole[0, 2:], atol=tolerance)
+    np.testing.assert_allclose(stream.observe(clips[0, 2]), run(model, clips)[0, 3], atol=tolerance)
+    np.testing.assert_allclose(pk.forecast(model, clips[:, :2], 2), whole[:, 2:], atol=tolerance)
 
 
 def test_a_missing_pixel_has_no_error_and_the_value_under_a_mask_changes_nothing(model, clips):
