@@ -128,7 +128,7 @@ class _Shots:
         """A window on real footage, at a random scale, rate and direction of time. Few are still."""
         while True:
             video = self.videos.video(rng)
-            stride = min(rng.choice([*_STRIDES], p=[*_STRIDES.values()]), len(video) // length)
+            stride = min(int(rng.choice([*_STRIDES], p=[*_STRIDES.values()])), len(video) // length)
             start = rng.integers(len(video) - stride * (length - 1))
             frames = video[start::stride][:length][:: -1 if rng.random() < 0.3 else 1]
             zoom = np.min(video.shape[1:3] / _SIZE) ** rng.uniform(0.2, 1)

@@ -47,7 +47,7 @@ def _clip(rng: np.random.Generator, length: int) -> dict[str, np.ndarray]:
     kind = rng.choice(list(_KINDS), p=list(_KINDS.values()))
     jam, glare = kind == "jam", kind == "glare"
     streets = rng.random() < (0.25 if glare else 0.8) or jam
-    speed = (0, rng.choice([2, 4] if jam else [8, 15, 15, 30])) if streets else (0, 15)
+    speed = (0, int(rng.choice([2, 4] if jam else [8, 15, 15, 30]))) if streets else (0, 15)
     pan = 30 if not streets or rng.random() < 0.05 else 0
     size, frames = (_FORMAT.height, _FORMAT.width), max(length, _JOURNEY)
     settings = sinav.Settings(size, frames, speed=speed, pan=pan, streets=bool(streets))
