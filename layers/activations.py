@@ -7,12 +7,14 @@ import keras
 from keras import ops, tree
 
 from precnet_keras.layers.fast_conv import mode
+from precnet_keras.layers.replaceable import replaceable
 
 Tensor: TypeAlias = Any
 Activation: TypeAlias = Callable[[Tensor], Tensor]
 T = TypeVar("T")
 
 
+@replaceable
 def hard_sigmoid(x: Tensor) -> Tensor:
     """The hard sigmoid of Keras 2, which the authors used. The one in Keras 3 has another slope."""
     return ops.clip(0.2 * x + 0.5, 0.0, 1.0)
@@ -21,7 +23,7 @@ def hard_sigmoid(x: Tensor) -> Tensor:
 def gated(gate: Activation, drive: Tensor, value: Tensor) -> Tensor:
     """The share of `value` that a gate lets through."""
     opening = gate(drive)
-    if gate is not hard_sigmoid or not mode.fast():
+    if gate is not hard_sigmoid or not mode.fused():
         return opening * value
 
     def rule(upstream: Tensor, opening: Tensor, _: Tensor, value: Tensor) -> list[Tensor]:

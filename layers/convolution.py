@@ -14,6 +14,7 @@ from precnet_keras.layers.fast_conv.algorithms import Direct, Kernel, ShiftAdd, 
 from precnet_keras.layers.fast_conv.mode import holding
 
 _FEWEST_TILED = 16  # output channels
+_LEAST_UNFUSED = 4000  # input channels times output channels, from which tiles gain without XLA
 _BOTTLENECK_GAIN = 1.5  # It makes up for what the SiLU takes from the signal.
 _prepared: ContextVar[dict[int, Kernel]] = ContextVar("prepared")
 
@@ -74,12 +75,12 @@ class Convolution(keras.layers.Layer):
         bias = ops.reshape(self.bias, (self.gates, -1) if self.gates > 1 else (-1,))
         if kernel.shape[-1] == 1:  # The same values. PyTorch's gradient fails on the strides that they had.
             kernel = ops.moveaxis(ops.reshape(kernel, (1, *kernel.shape[:-1])), 0, -1)
-        if not mode.fast():
-            return Direct(kernel, bias)
-        if self.size == 3 and self.compute_dtype == "float32" and self.gates * self.filters >= _FEWEST_TILED:
+        _, _, inputs, outputs = kernel.shape
+        gains = outputs >= _FEWEST_TILED if mode.fused() else inputs * outputs >= _LEAST_UNFUSED
+        if mode.fast() and gains and self.size == 3 and self.compute_dtype == "float32":
             transformed = winograd.transform_kernel(kernel)
             return Winograd(kernel, bias, transformed, winograd.transpose_kernel(transformed))
-        return ShiftAdd(kernel, bias)
+        return (ShiftAdd if mode.fused() else Direct)(kernel, bias)
 
     def convolve(self, *maps: Tensor) -> Tensor:
         """The result as float32, whatever precision the products are taken in.

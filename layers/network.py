@@ -11,7 +11,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from precnet_keras.backend import compile_cache
+from precnet_keras.backend.start import start_backend
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.types import FrameFormat
 from precnet_keras.data_utils.wording import counted
@@ -143,7 +143,7 @@ class Network(keras.layers.Layer):
         signals: Sequence[Sequence[Any]] = (),
         **kwargs: Any,
     ) -> None:
-        compile_cache.start()
+        start_backend()
         super().__init__(autocast=False, **kwargs)
         if data_format not in (None, "channels_last"):
             raise ValueError(f"Frames must be channels last. Received: data_format={data_format!r}")

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
-from precnet_keras.layers.activations import Tensor
+from precnet_keras.backend.base import Tensor
 from precnet_keras.layers.fast_conv.mode import holding
 
 Function = Callable[..., Tensor]

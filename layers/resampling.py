@@ -13,7 +13,7 @@ from precnet_keras.layers.replaceable import replaceable
 
 def pool(x: Tensor) -> Tensor:
     """2x2 max pooling. At a tie the whole gradient goes to the first of the four, as in the originals."""
-    if not mode.fast():
+    if not mode.fused():
         return ops.max_pool(x, 2, 2, data_format="channels_last")
     # XLA's own gradient for pooling is a scatter, which is slow on a CPU.
     return merge_squares(x, lambda first, second: ops.where(first >= second, first, second))

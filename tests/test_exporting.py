@@ -64,6 +64,18 @@ def test_exported_parallax_gives_the_depth_and_the_motion_of_its_stream(tmp_path
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("path", ["cpu", "accelerator"])
+def test_a_wide_network_has_tiles_in_onnx_only_for_a_cpu(path, pan, tmp_path, monkeypatch):
+    monkeypatch.setenv("PRECNET_PATH", path)
+    model, frames = lively("precnet_tiny", widths=(112,)), pan(4)[:, :6, :9] / np.float32(255)
+    pk.export(model, tmp_path / "step.onnx", size=(6, 9))
+    *_, last = onnx_stream(tmp_path / "step.onnx", frames[:3])
+    np.testing.assert_allclose(last["prediction"], np.array(model(frames[None]))[:, 3], atol=1e-4)
+    kinds = {node.op_type for node in pytest.importorskip("onnx").load(tmp_path / "step.onnx").graph.node}
+    assert ("MatMul" in kinds) == (path == "cpu")
+
+
+@pytest.mark.slow
 def test_a_colour_model_of_short_floats_exports_for_grey_frames_in_float32(pan, tmp_path):
     frames, exact = pan(3)[:, :6, :8, :1] / np.float32(255), small()
     with dtype_policy("mixed_bfloat16"):

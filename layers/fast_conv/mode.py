@@ -11,6 +11,7 @@ from precnet_keras.backend.current import BACKEND
 
 T = TypeVar("T")
 _fast: ContextVar[bool] = ContextVar("fast_conv")
+_unfused: ContextVar[bool] = ContextVar("unfused", default=False)
 _looped: ContextVar[bool] = ContextVar("looped", default=True)
 
 
@@ -35,6 +36,16 @@ def fast() -> bool:
     """Outside any plan they are used on JAX's CPU only, where XLA compiles every loop."""
     planned = _fast.get(None)
     return BACKEND.always_compiles and BACKEND.on_cpu_path() if planned is None else planned
+
+
+def fused() -> bool:
+    """Whether they are, and XLA will merge their operations. PyTorch and ONNX Runtime run each on its own."""
+    return fast() and BACKEND.has_xla() and not _unfused.get()
+
+
+def unfused() -> AbstractContextManager[None]:
+    """Say that what is traced inside the block will be run without XLA."""
+    return holding(_unfused, True)
 
 
 def in_a_loop(looped: bool) -> AbstractContextManager[None]:

@@ -14,13 +14,13 @@ import numpy as np
 from keras import ops
 
 from precnet_keras.layers.activations import Tensor
-from precnet_keras.layers.fast_conv.mode import with_gradient
+from precnet_keras.layers.fast_conv import mode
+from precnet_keras.layers.replaceable import replaceable
 from precnet_keras.layers.resampling import cells_across, join, merge_squares
 
 _OUT, _IN = 4, 6
 _NOISE = 2e-6
 _VECTOR = 16  # floats
-_WIDE = 240  # output channels
 
 
 def _evaluation(terms: int) -> np.ndarray:
@@ -33,8 +33,6 @@ _FACTORS = np.array([4, -6, -6, 24, 24, 1])[:, None]
 _INPUT = np.rint(np.linalg.inv(_evaluation(_IN)).T * _FACTORS)
 _KERNEL = _evaluation(3) / _FACTORS
 _OUTPUT = _evaluation(_OUT).T
-# A tile of an upsampled map reads a, b, b, c, c, d, so the small map is transformed as it is.
-_COARSE_INPUT = _INPUT @ np.eye(4)[[0, 1, 1, 2, 2, 3]]
 
 
 def transform_kernel(kernel: Tensor) -> Tensor:
@@ -60,24 +58,23 @@ def convolve(
         return None, *_backward(inputs[3:], coarse, inputs[0], upstream)
 
     result = _forward(maps, coarse, transformed, bias)
-    return with_gradient(result, [transposed, transformed, bias, *maps], rule)
+    return mode.with_gradient(result, [transposed, transformed, bias, *maps], rule)
 
 
 def _forward(maps: Sequence[Tensor], coarse: Sequence[bool], transformed: Tensor, bias: Tensor) -> Tensor:
-    _, height, width, _ = ops.shape(maps[0])
-    rows, columns = cells_across(height, _OUT), cells_across(width, _OUT)
-    if not any(coarse):
-        maps, coarse = [ops.concatenate(maps, axis=-1)], [False]
-    wide = transformed.shape[-1] >= _WIDE
-    tiles = [
-        _tiles(_pad(x, _OUT // (1 + small), rows, columns), _COARSE_INPUT if small else _INPUT, wide)
-        for x, small in zip(maps, coarse, strict=True)
-    ]
-    result = _untile(ops.matmul(ops.concatenate(tiles, axis=-1), transformed), _OUTPUT, maps[0])
-    # Over a black background a fresh model sits exactly on the ties of ReLU and pooling. Rounding noise
-    # from the rest of the tile would break them at random, and so change the gradient.
-    result = ops.reshape(result, (*ops.shape(result)[:3], *bias.shape))
-    return ops.where(ops.abs(result) < _NOISE, 0.0, result) + bias
+    tiles = _tiles(_pad(join(maps, coarse)), _INPUT)
+    result = _untile(ops.matmul(tiles, transformed), _OUTPUT, maps[0])
+    return denoised(ops.reshape(result, (*ops.shape(result)[:3], *bias.shape))) + bias
+
+
+@replaceable
+def denoised(result: Tensor) -> Tensor:
+    """With zero for what is only rounding noise from the rest of its tile.
+
+    Over a black background a fresh model sits exactly on the ties of ReLU and pooling. The noise would break
+    them at random, and so change the gradient.
+    """
+    return ops.hard_shrink(result, _NOISE)
 
 
 def _backward(
@@ -90,9 +87,9 @@ def _backward(
     """
     batch, height, width, _ = ops.shape(maps[0])
     rows, columns = cells_across(height, _OUT), cells_across(width, _OUT)
-    padded = _pad(upstream, _OUT, rows, columns)
+    padded = _pad(upstream)
     bias = ops.sum(padded, axis=(0, 1, 2))
-    tiles = _tiles(padded, _INPUT[:, ::-1], True)
+    tiles = _tiles(padded, _INPUT[:, ::-1])
     stacked = _untile(ops.matmul(tiles, transposed), _OUTPUT[::-1], maps[0])
     ends = np.cumsum([x.shape[-1] for x in maps]).tolist()
     parts = [stacked[..., end - x.shape[-1] : end] for x, end in zip(maps, ends, strict=True)]
@@ -123,33 +120,38 @@ def _both_axes(matrix: np.ndarray, x: Tensor) -> Tensor:
     return ops.reshape(ops.matmul(both, ops.reshape(x, (both.shape[1], -1))), (len(both), *ops.shape(x)[2:]))
 
 
-def _pad(x: Tensor, stride: int, rows: Tensor, columns: Tensor) -> Tensor:
+def _pad(x: Tensor) -> Tensor:
     """With zeros, to whole tiles and a margin of one."""
-    _, height, width, *channels = ops.shape(x)
-    margins = [[1, 1 + rows * stride - height], [1, 1 + columns * stride - width]]
-    return ops.pad(x, [[0, 0], *margins] + [[0, 0]] * len(channels))
+    margins = [[1, 1 + cells_across(side, _OUT) * _OUT - side] for side in ops.shape(x)[1:3]]
+    return ops.pad(x, [[0, 0], *margins] + [[0, 0]] * (x.ndim - 3))
 
 
-def _tiles(x: Tensor, matrix: np.ndarray, wide: bool) -> Tensor:
+def _tiles(x: Tensor, matrix: np.ndarray) -> Tensor:
     """The transformed tiles of a padded map.
 
-    A wide layer sums strided slices, which XLA fuses, and so spares a copy of every tile. A narrow one is
-    faster, and quicker to compile, with that copy and one matrix product.
+    XLA fuses sums of strided slices, and so spares a copy of every tile. Without it each sum is a pass over
+    memory, so the tiles are copied, and transformed in one product.
     """
-    side, channels = matrix.shape[1], math.prod(x.shape[3:])
-    stride = side - 2
-    mix = functools.partial(_combine, matrix) if wide else ops.stack
-    x = mix([x[:, i : i + 1 - side or None : stride] for i in range(side)])
+    channels = math.prod(x.shape[3:])
+    if not mode.fused():
+        places = _places(*x.shape[:3])
+        return _both_axes(matrix, ops.take(ops.reshape(x, (-1, channels)), places, axis=0))
+    x = _combine(matrix, [x[:, i : i + 1 - _IN or None : _OUT] for i in range(_IN)])
     x = ops.reshape(x, (*ops.shape(x)[:4], channels))
-    x = mix([x[:, :, :, i : i + 1 - side or None : stride] for i in range(side)])
-    if wide:
-        return ops.reshape(x, (_IN * _IN, -1, channels))
-    return _both_axes(matrix, ops.reshape(x, (side, side, -1, channels)))
+    x = _combine(matrix, [x[:, :, :, i : i + 1 - _IN or None : _OUT] for i in range(_IN)])
+    return ops.reshape(x, (_IN * _IN, -1, channels))
+
+
+def _places(batch: int, height: int, width: int) -> np.ndarray:
+    """Which pixel of a padded map each entry of each tile is, as (column, row, tile)."""
+    pixels = np.arange(batch * height * width).reshape(batch, height, width)
+    tiles = np.lib.stride_tricks.sliding_window_view(pixels, (_IN, _IN), (1, 2))[:, ::_OUT, ::_OUT]
+    return tiles.transpose(4, 3, 0, 1, 2).reshape(_IN, _IN, -1)
 
 
 def _combine(matrix: np.ndarray, parts: Sequence[Tensor]) -> Tensor:
     sums = []
     for row in matrix.tolist():
         terms = [x if factor == 1 else factor * x for factor, x in zip(row, parts, strict=True) if factor]
-        sums.append(functools.reduce(operator.add, terms) if terms else ops.zeros_like(parts[0]))
+        sums.append(functools.reduce(operator.add, terms))
     return ops.stack(sums)

@@ -45,6 +45,9 @@ class Backend:
     def grow_gpu_memory(self) -> None:
         """Take GPU memory as it is needed, not all at once. It has no effect once the GPU is in use."""
 
+    def keep_memory(self) -> None:
+        """Reuse the memory that a step frees. Asking the system anew takes a fifth of a step on a CPU."""
+
     def is_distributed(self) -> bool:
         """Whether a `tf.distribute` strategy or a Keras distribution is in force."""
         return False

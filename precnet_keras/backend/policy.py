@@ -71,7 +71,7 @@ def plan(
     float32 = network.compute_dtype == "float32"
     wide = float32 and network.widest_convolution >= (2 * _WIDE if frugal else _WIDE)
     if task == "stream":
-        return Plan(xla, xla and wide, 1)
+        return Plan(xla, wide, 1)
 
     height, width = frame_size
     fitting = max(1, _CACHED_PIXELS // (height * width)) if height and width and not distributed else None
@@ -82,10 +82,10 @@ def plan(
         worth_it = wide or long_run or (large_step and float32 and not frugal)
         ours = network.widest_convolution > 0  # XLA only slows the backend's own convolutions.
         jit = xla and (BACKEND.always_compiles or (worth_it and ours))
-    fast = jit and BACKEND.has_xla()
+    fast = jit if BACKEND.has_xla() else wide and jit_compile == "auto"
     if task == "predict":
         return Plan(jit, fast, fitting)
     clip_by_clip = (
-        large_step and (jit or frugal) and network.widest_convolution
+        large_step and (jit or fast or frugal) and network.widest_convolution
     )  # or it may normalise batches
     return Plan(jit, fast, 1 if clip_by_clip else None)

@@ -32,6 +32,10 @@ class TensorFlow(Backend):
     def grow_gpu_memory(self) -> None:
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
+    def keep_memory(self) -> None:
+        """TensorFlow has a pool of its own. The setting is read once, as the first tensor is made."""
+        os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+
     def is_distributed(self) -> bool:
         return tf.distribute.has_strategy()
 

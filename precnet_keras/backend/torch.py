@@ -1,5 +1,8 @@
 """PyTorch, which runs each operation as it comes, on one device."""
 
+import ctypes
+import os
+import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +15,21 @@ from precnet_keras.backend.base import Backend, update_metrics
 from precnet_keras.backend.hardware import Hardware
 from precnet_keras.data_utils.io.errors import InputError
 
+_MALLOC = ((-4, 0), (-1, 2**31 - 1))  # M_MMAP_MAX and M_TRIM_THRESHOLD
+
 
 class Torch(Backend):
     libraries = ("torch",)
 
     def accelerator(self) -> str | None:
         return {"cpu": None, "xla": "tpu"}.get(ops.zeros(()).device.type, "gpu")
+
+    def keep_memory(self) -> None:
+        """PyTorch has no pool on a CPU, so glibc is told to keep it, unless the user has said otherwise."""
+        theirs = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
+        if platform.libc_ver()[0] == "glibc" and not theirs and self.accelerator() is None:
+            for setting in _MALLOC:
+                ctypes.CDLL(None).mallopt(*setting)
 
     def _hardware(self, strategy: Any) -> Hardware:
         if strategy not in ("auto", "one"):

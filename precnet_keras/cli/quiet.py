@@ -18,11 +18,11 @@ def load_keras() -> None:
     """
     chatty = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
     with _standard_error(shut=not chatty) as terminal, waiting("Starting Keras", terminal), _uncollected():
-        from precnet_keras.backend import compile_cache
         from precnet_keras.backend.current import BACKEND
+        from precnet_keras.backend.start import start_backend
 
         BACKEND.grow_gpu_memory()
-        compile_cache.start()
+        start_backend()
         BACKEND.accelerator()
 
 

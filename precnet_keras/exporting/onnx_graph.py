@@ -16,12 +16,17 @@ import tf2onnx
 from onnx import helper, numpy_helper
 
 from precnet_keras.data_utils.io.errors import InputError
+from precnet_keras.layers.activations import hard_sigmoid
+from precnet_keras.layers.fast_conv.mode import unfused
+from precnet_keras.layers.fast_conv.winograd import denoised
 from precnet_keras.layers.motion.optical_flow import warp
 from precnet_keras.layers.replaceable import replacing
 from precnet_keras.layers.resampling import from_patches, halve, stored
 from precnet_keras.layers.warping.maps import enlarge, shrink
 
 _OPSET = 17
+# TensorFlow lacks these operations of ONNX, so unused ones hold their places. Their defaults suit us.
+_STAND_INS = {"AdjustSaturation": "GridSample", "Digamma": "HardSigmoid"}
 _SHORT = 16  # A last axis stays where it is if it is longer than this, and than the axis before it.
 _POINTWISE = {
     *("Abs", "Add", "And", "Cast", "Div", "Exp", "Floor", "Greater", "IsNaN", "Less", "Log", "Max", "Min"),
@@ -32,9 +37,10 @@ _POINTWISE = {
 def converted(step: Any) -> onnx.ModelProto:
     """The ONNX model of a `tf.function` whose inputs have fixed shapes."""
     os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")  # or it copies the graph before every pass
-    handlers: Any = {"AdjustSaturation": (_grid_sample, []), "SelectV2": (_where, [])}
+    handlers: Any = {name: (_renamed, []) for name in _STAND_INS} | {"SelectV2": (_where, [])}
     own: dict[Any, Any] = {warp: _sampling, shrink: halve, enlarge: _enlarged, from_patches: _depth_to_space}
-    with replacing(own | {stored: lambda x: x}):
+    own[hard_sigmoid] = lambda x: tf.raw_ops.Digamma(x=x)
+    with replacing(own | dict.fromkeys((stored, denoised), lambda x: x)), unfused():
         model, _ = tf2onnx.convert.from_function(
             step, step.input_signature, _OPSET, custom_op_handlers=handlers
         )
@@ -48,7 +54,7 @@ def converted(step: Any) -> onnx.ModelProto:
 
 
 def _sampling(x: tf.Tensor, flow: tf.Tensor) -> tf.Tensor:
-    """A warp in `GridSample`'s terms. TensorFlow has no such operation, so an unused one holds its place."""
+    """A warp in `GridSample`'s terms."""
     _, height, width, _ = x.shape
     rows, columns = np.indices((height, width), "float32")[:, None, ..., None]
     # The grid is kept inside the map, because the runtime is quick only with its default padding, by zeros.
@@ -80,8 +86,8 @@ def _where(graph: Any, node: Any, *_: Any) -> None:
         graph.replace_inputs(node, [each.output[0] for each in sides])
 
 
-def _grid_sample(graph: Any, node: Any, *_: Any) -> None:
-    node.type = "GridSample"
+def _renamed(graph: Any, node: Any, *_: Any) -> None:
+    node.type = _STAND_INS[node.type]
     node.attr.clear()
 
 

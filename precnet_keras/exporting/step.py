@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from keras import ops, tree
 
+from precnet_keras.backend import policy
 from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
@@ -17,6 +18,7 @@ from precnet_keras.data_utils.io.progress import waiting
 from precnet_keras.data_utils.types import SOFTWARE
 from precnet_keras.data_utils.wording import counted
 from precnet_keras.inference.forecaster import Forecastable, as_forecaster
+from precnet_keras.layers.fast_conv.mode import fast_conv, unfused
 from precnet_keras.layers.frames import to_network_frames, with_channels_of
 from precnet_keras.layers.rollout import Readout
 from precnet_keras.models.predictive import PredictiveModel
@@ -76,13 +78,13 @@ def export(
     kinds = [".onnx", ".savedmodel", ".tf", FOLDER]
     with new_outputs([Path(path)], kinds, overwrite=overwrite) as [draft], waiting("Exporting"):
         step, metadata = (
-            _one_step(model, height, width, channels, steps),
+            _one_step(model, height, width, channels, steps, onnx),
             json.dumps(dataclasses.asdict(exported)),
         )
         (_write_onnx if onnx else _write_saved_model)(step, draft, metadata)
 
 
-def _one_step(model: PredictiveModel, height: int, width: int, channels: int, steps: int) -> Any:
+def _one_step(model: PredictiveModel, height: int, width: int, channels: int, steps: int, onnx: bool) -> Any:
     import tensorflow as tf
 
     cell = model.network.cell
@@ -91,8 +93,9 @@ def _one_step(model: PredictiveModel, height: int, width: int, channels: int, st
     rollout = model.network.rollout(
         {"prediction": Readout("Ahat0")} | {unit: Readout(unit) for unit in heads}
     )
-    weights = tree.map_structure(ops.convert_to_numpy, rollout.kernels())
-    first, first_outputs = rollout.start(tree.map_structure(tf.constant, weights), 1, height, width)
+    first, first_outputs = rollout.start(rollout.kernels(), 1, height, width)
+    with fast_conv(onnx and policy.plan(model.network, "stream").fast_conv), unfused():
+        weights = tree.map_structure(ops.convert_to_numpy, rollout.kernels())
     # The state crosses the boundary as its difference from the first state, so that zeros are a fresh start.
     origins = dict(zip(_names(first), map(ops.convert_to_numpy, tree.flatten(first)), strict=True))
 

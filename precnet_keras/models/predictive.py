@@ -478,7 +478,8 @@ class PredictiveModel(keras.Model):
     @contextmanager
     def planned(self) -> Iterator[None]:
         """Trace a forward pass over frames that were checked, for a step compiled as `jit_compile` says."""
-        with fast_conv(self._plan("predict", self.jit_compile).fast_conv), already_checked():
+        plan = self._plan("predict", self.jit_compile if BACKEND.has_xla() else self._jit_asked)
+        with fast_conv(plan.fast_conv), already_checked():
             yield
 
     def _plan(

@@ -12,8 +12,8 @@ import keras
 import numpy as np
 from tqdm import tqdm
 
-from precnet_keras.backend import compile_cache
 from precnet_keras.backend.current import BACKEND
+from precnet_keras.backend.start import start_backend
 from precnet_keras.catalog import pretrained
 from precnet_keras.data_utils.generated.generated_set import GeneratedSet, Generator
 from precnet_keras.data_utils.io.errors import InputError
@@ -107,7 +107,7 @@ def train(
     if tensorboard:
         require_tensorboard()
     BACKEND.grow_gpu_memory()
-    compile_cache.start()
+    start_backend()
     hardware = BACKEND.hardware(strategy)
     report = report if hardware.worker == 0 else lambda _: None
     changes |= {"loss": loss, "widths": widths, "level_weights": level_weights}

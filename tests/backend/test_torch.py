@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import keras
 import numpy as np
@@ -10,7 +11,8 @@ import pytest
 
 import precnet_keras as pk
 from precnet_keras.data_utils import InputError
-from tests.support.models import noise, small
+from precnet_keras.layers.fast_conv import winograd
+from tests.support.models import lively, noise, small
 from tests.support.training import weights
 
 if keras.backend.backend() != "torch":
@@ -83,6 +85,20 @@ def test_large_clips_that_go_one_at_a_time_give_the_step_of_the_whole_batch():
         model.compile(keras.optimizers.SGD(1.0))
     assert apart.train_on_batch(clips) == pytest.approx(whole.train_on_batch(clips), rel=1e-5)
     np.testing.assert_allclose(weights(apart), weights(whole), atol=1e-5)
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+def test_a_wide_network_takes_tiles_and_gives_the_plain_step(recompute, monkeypatch):
+    steps, convolve = {}, winograd.convolve
+    for jit_compile in (False, "auto"):
+        monkeypatch.setattr(winograd, "convolve", tiled := mock.Mock(side_effect=convolve))
+        model = lively("precnet_tiny", widths=(80, 80), recompute=recompute)
+        model.compile(keras.optimizers.SGD(1.0), jit_compile=jit_compile)
+        model.train_on_batch(CLIPS)
+        steps[jit_compile] = weights(model), model.predict(CLIPS, verbose=0)
+        assert tiled.called == bool(jit_compile)
+    for plain, fast in zip(*steps.values(), strict=True):
+        np.testing.assert_allclose(fast, plain, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["precnet_motion", "preludenet_motion"])

@@ -1,8 +1,10 @@
 """Every way of computing a convolution gives the authors' numbers, and those of SciPy."""
 
+import contextlib
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import keras
 import numpy as np
@@ -13,11 +15,19 @@ from keras import ops
 from scipy.signal import correlate
 
 import precnet_keras as pk
+from precnet_keras.layers import convolution
 from precnet_keras.layers.convolution import Coarse, Convolution
 from precnet_keras.layers.fast_conv import winograd
 from precnet_keras.layers.fast_conv.algorithms import Direct, Winograd
-from precnet_keras.layers.fast_conv.mode import fast_conv
+from precnet_keras.layers.fast_conv.mode import fast_conv, unfused
 from tests.support.references import FILES, FOLDER, by_original_name, expected, fit_gradients
+
+
+@contextlib.contextmanager
+def on(path):
+    fusing = unfused() if path == "unfused" else contextlib.nullcontext()
+    with fast_conv(path != "plain"), fusing, mock.patch.object(convolution, "_LEAST_UNFUSED", 32):
+        yield
 
 
 @given(
@@ -26,9 +36,9 @@ from tests.support.references import FILES, FOLDER, by_original_name, expected, 
     filters=st.sampled_from([3, 16, 240]),
     half=st.tuples(st.integers(1, 6), st.integers(1, 6)),
     coarse=st.lists(st.booleans(), max_size=2),
-    xla=st.booleans(),
+    path=st.sampled_from(["plain", "fused", "unfused"]),
 )
-def test_convolution_matches_scipy(seed, size, filters, half, coarse, xla):
+def test_convolution_matches_scipy(seed, size, filters, half, coarse, path):
     rng = np.random.default_rng(seed)
     odd = 0 if any(coarse) else seed % 2
     height, width = 2 * half[0] - odd, 2 * half[1]
@@ -37,7 +47,7 @@ def test_convolution_matches_scipy(seed, size, filters, half, coarse, xla):
     layer = Convolution([Coarse(2) if small else 2 for small in coarse], filters, size)
     kernel, bias = (rng.normal(size=weight.shape).astype("f") for weight in layer.weights)
     layer.set_weights([kernel, bias])
-    with fast_conv(xla):
+    with on(path):
         got = ops.convert_to_numpy(layer.convolve(*map(ops.convert_to_tensor, maps)))
 
     full = [x.repeat(2, 1).repeat(2, 2) if small else x for x, small in zip(maps, coarse, strict=True)]
@@ -53,6 +63,10 @@ def gradient_of(function, arrays):
         import jax
 
         return jax.grad(function)(tensors)
+    if keras.backend.backend() == "torch":
+        import torch
+
+        return torch.autograd.grad(function([x.requires_grad_() for x in tensors]), tensors)
     import tensorflow as tf
 
     with tf.GradientTape() as tape:
@@ -67,26 +81,28 @@ def gradient_of(function, arrays):
     half=st.tuples(st.integers(1, 5), st.integers(1, 5)),
     coarse=st.booleans(),
     gates=st.sampled_from([(16,), (4, 5)]),
+    path=st.sampled_from(["fused", "unfused"]),
 )
-def test_the_handwritten_gradient_matches_the_backends_own(seed, half, coarse, gates):
+def test_the_handwritten_gradient_matches_the_backends_own(seed, half, coarse, gates, path):
     rng = np.random.default_rng(seed)
     size = (2 * half[0] - (not coarse), 2 * half[1])
     shapes = [(3, 3, 5, np.prod(gates)), gates, (2, *size, 2), (2, *(half if coarse else size), 3)]
     arrays = [rng.normal(size=shape).astype("f") for shape in shapes]
-    weights = rng.normal(size=(2, *size, *gates)).astype("f")
+    weights = ops.convert_to_tensor(rng.normal(size=(2, *size, *gates)).astype("f"))
 
     def tiled(kernel, bias):
         transformed = winograd.transform_kernel(kernel)
         return Winograd(kernel, bias, transformed, winograd.transpose_kernel(transformed))
 
-    got, want = (
-        gradient_of(
-            lambda x, form=form: ops.sum(form(*x[:2]).apply(x[2:], [False, coarse]) * weights), arrays
+    with on(path):
+        got, want = (
+            gradient_of(
+                lambda x, form=form: ops.sum(form(*x[:2]).apply(x[2:], [False, coarse]) * weights), arrays
+            )
+            for form in (tiled, Direct)
         )
-        for form in (tiled, Direct)
-    )
     for ours, theirs in zip(got, want, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())
+        np.testing.assert_allclose(ours, theirs, atol=1e-4 * float(ops.max(ops.abs(theirs))))
 
 
 @pytest.mark.slow
@@ -118,7 +134,7 @@ def eager_fast_gradients(model, frames):
     return loss.numpy(), {w.path: g.numpy() for w, g in zip(model.weights, gradients, strict=True)}
 
 
-@pytest.mark.skipif(keras.backend.backend() == "jax", reason="test_parity already runs this path on JAX")
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="JAX has this path in test_parity")
 @pytest.mark.parametrize("name", FILES)
 def test_references_on_the_fast_path(name):
     model, want = pk.load_model(FOLDER / FILES[name]), expected(name)
@@ -144,6 +160,7 @@ for name in FILES:
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(keras.backend.backend() == "torch", reason="needs XLA")
 def test_the_fast_path_is_within_1e_5_of_the_authors_with_xlas_usual_optimisations():
     """The other tests compile without optimisation, to save time."""
     usual = {key: value for key, value in os.environ.items() if key != "XLA_FLAGS"}
