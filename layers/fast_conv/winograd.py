@@ -21,16 +21,17 @@ from precnet_keras.layers.resampling import cells_across, join, merge_squares
 _OUT, _IN = 4, 6
 _NOISE = 2e-6
 _VECTOR = 16  # floats
+_POINTS = np.array([0, 0.75, -0.75, 1.5, -1.5])  # They round half as much as the usual 0, 1, -1, 2 and -2.
 
 
 def _evaluation(terms: int) -> np.ndarray:
-    """From the coefficients of a polynomial to its values at 0, 1, -1, 2, -2 and infinity."""
-    return np.vstack([np.vander([0, 1, -1, 2, -2], terms, increasing=True), np.eye(terms)[-1]])
+    """From the coefficients of a polynomial to its values at the points and at infinity."""
+    return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
 
-# The factors make the input transform whole numbers, many of them 1, and are taken out of the kernel's.
-_FACTORS = np.array([4, -6, -6, 24, 24, 1])[:, None]
-_INPUT = np.rint(np.linalg.inv(_evaluation(_IN)).T * _FACTORS)
+# The factors make the input transform exact, with a 1 in each row, and are taken out of the kernel's.
+_FACTORS = np.append(np.prod(_POINTS[:, None] - _POINTS + np.eye(_IN - 1), axis=1), 1)[:, None]
+_INPUT = np.round(np.linalg.inv(_evaluation(_IN)).T * _FACTORS, 10)
 _KERNEL = _evaluation(3) / _FACTORS
 _OUTPUT = _evaluation(_OUT).T
 
