@@ -11,6 +11,9 @@ from typing import Any
 
 from precnet_keras.data_utils.io.errors import InputError
 
+only_ours = False
+"""Whether this process is the `precnet` command, and has run none of the user's code."""
+
 
 def names_code(text: object) -> bool:
     """Whether this has the form `FILE.py:NAME`."""
@@ -26,6 +29,8 @@ def import_file(path: str | Path) -> ModuleType:
 
 @functools.cache
 def _import(path: Path) -> ModuleType:
+    global only_ours
+    only_ours = False
     name = f"user_{path.stem}"  # so that a file called `layers.py` or `random.py` hides no other module
     spec = importlib.util.spec_from_loader(name, importlib.machinery.SourceFileLoader(name, str(path)))
     assert spec and spec.loader

@@ -27,10 +27,12 @@ class Backend:
     Attributes:
         libraries: The modules whose versions decide what it computes and compiles.
         always_compiles: Whether XLA compiles every loop, so that nothing is saved by not compiling.
+        keeps_traces: Whether it has `kept_trace`.
     """
 
     libraries: tuple[str, ...]
     always_compiles = False
+    keeps_traces = False
 
     # Devices
 
@@ -102,6 +104,12 @@ class Backend:
 
     def cache_in(self, folder: Path) -> None:
         """Keep them there."""
+        raise NotImplementedError
+
+    def kept_trace(
+        self, function: Callable[..., Any], tensors: list[Tensor], path: Path
+    ) -> Callable[..., Any]:
+        """A function from tensors like these to a list of tensors, compiled, and traced if `path` is new."""
         raise NotImplementedError
 
     # Keras's training and saving

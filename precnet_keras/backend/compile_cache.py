@@ -27,14 +27,16 @@ _SETTINGS = ("XLA_FLAGS", "TF_XLA_FLAGS", "TF_ENABLE_ONEDNN_OPTS", "TF_NUM_INTRA
 
 
 @functools.cache
-def start() -> None:
-    """Turn the cache on for this process, unless the user has set up one of their own."""
+def start() -> Path | None:
+    """Turn the cache on for this process, unless the user has set up one of their own. Returns its folder."""
     limit = os.environ.get(_LIMIT, "").strip() or str(_USUAL_MEGABYTES)
     if not limit.isdecimal():
         raise InputError(f"{_LIMIT} must be a whole number of megabytes, but is {limit!r}.")
     if int(limit) and os.name == "posix" and BACKEND.can_cache():
         with contextlib.suppress(OSError, InputError):  # Without a cache, everything is only slower.
-            BACKEND.cache_in(_open(cache_folder().absolute() / "compiled", int(limit) * 10**6))
+            BACKEND.cache_in(folder := _open(cache_folder().absolute() / "compiled", int(limit) * 10**6))
+            return folder
+    return None
 
 
 def _open(store: Path, limit: int) -> Path:

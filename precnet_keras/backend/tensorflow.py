@@ -1,10 +1,11 @@
 """TensorFlow: traced graphs with or without XLA, and tf.distribute strategies that are fed by tf.data."""
 
 import functools
+import json
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ _FIRST_CACHE = Version("2.22")  # the earliest whose cache we have tested on a C
 
 class TensorFlow(Backend):
     libraries = ("tensorflow",)
+    keeps_traces = True
 
     def accelerator(self) -> str | None:
         if isinstance(tf.distribute.get_strategy(), tf.distribute.TPUStrategy):
@@ -111,6 +113,29 @@ class TensorFlow(Backend):
         finally:
             os.environ.pop("TF_XLA_FLAGS")
             os.environ.update({} if theirs is None else {"TF_XLA_FLAGS": theirs})
+
+    def kept_trace(
+        self, function: Callable[..., Any], tensors: list[Tensor], path: Path
+    ) -> Callable[..., Any]:
+        """The file is a line that describes the results, and then the program in StableHLO."""
+        from tensorflow.compiler.tf2xla.python.xla import call_module
+
+        if path.exists():
+            header, module = path.read_bytes().split(b"\n", 1)
+        else:
+            traced = tf.function(function, jit_compile=True, autograph=False)
+            results = traced.get_concrete_function(*tensors).structured_outputs
+            header = json.dumps([(x.shape.as_list(), x.dtype.name) for x in results]).encode()
+            module = traced.experimental_get_compiler_ir(*tensors)(stage="stablehlo_serialized")
+            with suppress(OSError):  # On a full disk it is only not kept.
+                path.with_suffix(".tmp").write_bytes(header + b"\n" + module)
+                path.with_suffix(".tmp").replace(path)
+        shapes, types = zip(*json.loads(header), strict=True)
+        call = functools.partial(
+            call_module, version=9, module=module, Tout=types, Sout=shapes, platforms=["CPU"]
+        )
+        # XLA compiles that operation anyway. Under `jit`, its cache would know it by a name that changes.
+        return self.compiled(lambda *given: call(given), jit=False)
 
     def accumulating_train_step(self, model: keras.Model, *arguments: Any) -> Any:
         [data], weights = arguments, model.trainable_weights

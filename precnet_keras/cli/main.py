@@ -13,9 +13,9 @@ from typing import NoReturn
 
 from precnet_keras import __version__
 from precnet_keras.cli import commands, quiet
+from precnet_keras.data_utils.io import user_code
 from precnet_keras.data_utils.io.addresses import without_passwords
 from precnet_keras.data_utils.io.errors import InputError, WriteError
-from precnet_keras.data_utils.io.user_code import import_file
 
 
 class _Parser(argparse.ArgumentParser):
@@ -74,11 +74,12 @@ def _explained(error: InputError | OSError) -> str:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `precnet` and return its exit status."""
     args = _parser().parse_args(argv)
+    user_code.only_ours = argv is None
     try:
         with _unwinding_on_sigterm():
             for path in args.imports:
                 quiet.load_keras()
-                import_file(path)
+                user_code.import_file(path)
             return args.run(args) or 0
     except (InputError, OSError) as error:
         print(f"precnet: {without_passwords(' '.join(_explained(error).splitlines()))}", file=sys.stderr)

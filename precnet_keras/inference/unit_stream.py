@@ -12,7 +12,7 @@ import numpy as np
 from keras import ops, tree
 from numpy.typing import ArrayLike
 
-from precnet_keras.backend import policy
+from precnet_keras.backend import policy, trace_cache
 from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.memory import require_memory
@@ -271,7 +271,8 @@ class NetworkStream(UnitStream):
         self._rollout = network.driver(
             network.cell, {x.unit: x for x in readouts}, self._held(0), *self._settings
         )
-        compiler = functools.lru_cache(8)(functools.partial(_compile, weakref.ref(network.cell)))
+        config = type(network).__name__, network.get_config()
+        compiler = functools.lru_cache(8)(functools.partial(_compile, weakref.ref(network.cell), config))
         programs = _compilers.setdefault(network.cell, compiler)(
             network.driver, self._settings, readouts, self._plan
         )
@@ -354,6 +355,7 @@ class NetworkStream(UnitStream):
 
 def _compile(
     cell: Callable[[], Any],
+    config: Any,
     driver: type[Rollout],
     settings: tuple[Any, ...],
     readouts: tuple[Readout, ...],
@@ -374,9 +376,16 @@ def _compile(
     def rollout(clamps: Any) -> Rollout:
         return driver(cell(), {each.unit: each for each in readouts}, clamps, *settings)
 
-    functions: list[Any] = [start, step, observe, draw]
-    programs = map(fast_conv(plan.fast_conv), functions)
-    return [each if plan.eager else BACKEND.compiled(each, plan.jit) for each in programs]
+    def stepped(clamps: Any, kernels: Any, state: Any, *_: Any) -> Any:
+        return state, {each.unit: 0 for each in readouts}
+
+    def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+        planned = fast_conv(plan.fast_conv)(function)
+        if function is step and plan.jit:
+            return trace_cache.compiled(planned, lambda: (config, settings, readouts, plan), stepped)
+        return planned if plan.eager else BACKEND.compiled(planned, plan.jit)
+
+    return [compiled(each) for each in (start, step, observe, draw)]
 
 
 def require_room(network: Network, batch: int, height: int, width: int) -> None:

@@ -7,10 +7,13 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import keras
+import numpy as np
 import pytest
 
 import precnet_keras as pk
 from precnet_keras.backend import compile_cache
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.data_utils import InputError
 
 pytestmark = pytest.mark.slow
@@ -67,6 +70,41 @@ def test_programs_are_shared_reused_and_replaced_when_damaged(tmp_path, backend)
     assert {name.split(".", 2)[2] for name in now} == {name.split(".", 2)[2] for name in stored}
     assert not any(stored[name][::-1] in now.values() for name in damaged)
     assert all(path.stat().st_ino == number for path, number in untouched.items())  # The rest were found.
+
+
+@pytest.mark.skipif(not BACKEND.keeps_traces, reason="needs TensorFlow")
+def test_a_command_keeps_its_trace_for_the_same_network_alone_and_never_with_the_users_code(tmp_path, pan):
+    np.save(tmp_path / "clip.npy", frames := pan(20)[:, :8, :8])
+    (tmp_path / "mine.py").touch()
+    counts = []
+    for activation, seed, more in [
+        ("tanh", 0, []),
+        ("tanh", 1, []),
+        ("relu", 1, []),
+        ("elu", 1, ["mine.py"]),
+    ]:
+        keras.utils.set_random_seed(seed)
+        model = pk.build_model("precnet_tiny", widths=[2], LSTM_activation=activation)
+        model.save(tmp_path / "m.keras")
+        words = [
+            "probe",
+            "clip.npy",
+            "--model",
+            "m.keras",
+            "--size",
+            "8x8",
+            "--units",
+            "Rtd0",
+            "--out",
+            "r.npz",
+        ]
+        command = [sys.executable, "-m", "precnet_keras", *words, *(f"--import={x}" for x in more)]
+        subprocess.run(command, cwd=tmp_path, env=os.environ | {"PRECNET_CACHE": str(tmp_path)}, check=True)
+        want = model.network(frames[None], output_mode="Rtd0")[0]
+        np.testing.assert_allclose(np.load(tmp_path / "r.npz")["Rtd0"], want, atol=1e-5)
+        counts.append(sum("trace_" in name for name in entries(tmp_path)))
+        (tmp_path / "r.npz").unlink()
+    assert counts == [1, 1, 2, 2]
 
 
 def test_the_oldest_entries_make_room(tmp_path):

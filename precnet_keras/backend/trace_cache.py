@@ -1,0 +1,60 @@
+"""Keep a command's traced programs in the compile cache, since tracing takes longer than loading Keras.
+
+A trace depends on all the Python that made it. So this is only for a process that runs nothing but the
+package, whose source is then part of each entry's name.
+"""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+from keras import tree
+
+from precnet_keras.backend import compile_cache
+from precnet_keras.backend.current import BACKEND
+from precnet_keras.data_utils.io import user_code
+
+Function = Callable[..., Any]
+
+
+def compiled(function: Function, identity: Callable[[], Any], like: Function) -> Function:
+    """`BACKEND.compiled`, which later commands need not trace again.
+
+    Args:
+        identity: Gives something whose `repr` holds all that the function depends on, beside its arguments.
+        like: Gives, for the same arguments, something that is nested as the function's result is.
+    """
+    folder = compile_cache.start()
+    if not (folder and user_code.only_ours and BACKEND.keeps_traces and BACKEND.on_cpu_path()):
+        return BACKEND.compiled(function)
+    programs: dict[Any, Function] = {}
+
+    def call(*arguments: Any) -> Any:
+        leaves = tree.flatten(arguments)
+        tensors = [x for x in leaves if x is not None]
+        kinds = tuple(x if x is None else (tuple(x.shape), x.dtype.name) for x in leaves)
+
+        def flat(*given: Any) -> list[Any]:
+            rest = iter(given)
+            packed = tree.pack_sequence_as(arguments, [x if x is None else next(rest) for x in leaves])
+            return tree.flatten(function(*packed))
+
+        # The names of a dict's entries, such as clamps, tell programs apart too.
+        if (key := (kinds, repr(tree.map_structure(lambda _: 0, arguments)))) not in programs:
+            name = hashlib.sha256(repr((key, identity(), keras.__version__, _source())).encode()).hexdigest()
+            programs[key] = BACKEND.kept_trace(flat, tensors, folder / f"trace_{name}")
+        return tree.pack_sequence_as(like(*arguments), programs[key](*tensors))
+
+    return call
+
+
+@functools.cache
+def _source() -> str:
+    """A checksum of the package's code."""
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    for path in sorted(file for part in package.iterdir() for file in (part, *part.rglob("*.py"))):
+        digest.update(path.read_bytes() if path.suffix == ".py" else b"")
+    return digest.hexdigest()
