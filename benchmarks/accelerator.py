@@ -1,15 +1,18 @@
 """Check and time the package on whatever device the backend finds, and print a table for the docs.
 
-    python benchmarks/accelerator.py                      # or with KERAS_BACKEND=jax
-
-It needs PyTorch for the peer. On a machine that has only a CPU, it checks the accelerator's path there, and
-times a small model. It stops starting new rows when its time is up, and exits with 1 if a check failed.
+It runs on each backend that is installed, or on the one that `KERAS_BACKEND` names, and needs PyTorch for the
+peer. On a machine that has only a CPU, it checks the accelerator's path there, and times small inputs. It
+stops starting new rows when its time is up, and exits with 1 if a check failed.
 """
 
 import argparse
+import importlib.util
 import os
+import subprocess
+import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -17,6 +20,7 @@ from pathlib import Path
 import numpy as np
 from contestants import Case, ours, peer
 
+from precnet_keras.catalog.presets import PRESETS
 from precnet_keras.cli import options, quiet
 
 REFERENCE = Path(__file__).parents[1] / "tests" / "samples" / "reference"
@@ -46,7 +50,11 @@ def parity(name: str, file: str, full_precision: bool) -> Result:
         import jax
 
         set_precision = partial(jax.config.update, "jax_default_matmul_precision")
-        choices = "highest", None
+        choices: tuple[object, object] = "highest", None
+    elif keras.backend.backend() == "torch":
+        import torch
+
+        set_precision, choices = partial(setattr, torch.backends.cudnn, "allow_tf32"), (False, True)
     else:
         import tensorflow as tf
 
@@ -117,6 +125,25 @@ def speed(case: Case, calls: int) -> Result:
     return f"{best[0]:.2f} steps a second, the peer {best[1]:.2f}: {best[0] / best[1]:.2f} times", agree
 
 
+def preset_speed(preset: str, batch: int) -> Result:
+    """Frames a second in prediction and in training, once compiled."""
+    import keras
+
+    import precnet_keras as pk
+
+    model, rates = pk.build_model(preset), []
+    model.compile("adam")
+    clips = Case(preset, "train", batch).clips()[..., : model.spec.channels]
+    if batch == 1:  # A CPU only shows that it runs.
+        clips = clips[:, :3, :32, :48]
+    for call in (model.predict_on_batch, model.train_on_batch):
+        finite = all(np.isfinite(x).all() for x in keras.tree.flatten(call(clips)))
+        rates.append(clips[:, :, 0, 0, 0].size / min(timeit.repeat(partial(call, clips), number=1, repeat=3)))
+        if not finite:
+            return f"{call.__name__} gave NaN", False
+    return "{:.0f} frames a second predicted, {:.0f} trained".format(*rates), True
+
+
 def checks(on_cpu: bool) -> Iterator[tuple[str, partial[Result]]]:
     """The rows of the table, the most telling first."""
     for name, file in (("precnet_rgb", "precnet_rgb.h5"), ("prednet_rgb", "prednet_rgb_weights.hdf5")):
@@ -136,21 +163,30 @@ def checks(on_cpu: bool) -> Iterator[tuple[str, partial[Result]]]:
     for policy in ("mixed_bfloat16", "mixed_float16"):
         yield f"precnet_tiny: the same in {policy}", partial(uneven_batches, "precnet_tiny", policy)
         yield f"pk.train and a stream in {policy}", partial(whole_run, policy)
+    for preset in PRESETS:
+        yield f"{preset}: its speed", partial(preset_speed, preset, 1 if on_cpu else 4)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--minutes", type=options.positive, default=6.5, help="start no row after this long")
-    deadline = time.monotonic() + 60 * parser.parse_args().minutes
+    parser.add_argument(
+        "--minutes", type=options.positive, default=20, help="for each backend, after which no row starts"
+    )
+    minutes = parser.parse_args().minutes
+    if "KERAS_BACKEND" not in os.environ:
+        found = [name for name in ("tensorflow", "jax", "torch") if importlib.util.find_spec(name)]
+        command = [sys.executable, __file__, f"--minutes={minutes}"]
+        return max(subprocess.call(command, env=os.environ | {"KERAS_BACKEND": name}) != 0 for name in found)
+    deadline = time.monotonic() + 60 * minutes
     quiet.load_keras()
     import keras
 
     from precnet_keras.backend.current import BACKEND
 
     device, failures = (BACKEND.accelerator() or "cpu").upper(), 0
-    print(f"On a {device}, with Keras {keras.__version__} and {keras.backend.backend()}.\n")
+    print(f"\nOn a {device}, with Keras {keras.__version__} and {keras.backend.backend()}.\n")
     print("| Check | Result | Passes |\n|---|---|---|")
     for name, check in checks(device == "CPU"):
         if time.monotonic() > deadline:

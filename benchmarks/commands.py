@@ -69,8 +69,8 @@ class Timing(NamedTuple):
     memory: float
 
     @property
-    def unavoidable(self) -> float:
-        return self.importing + self.network + self.coding
+    def unavoidable(self) -> tuple[float, float, float]:
+        return self.importing, self.network, self.coding
 
 
 def _encode(frames: Iterator[np.ndarray], path: Path) -> float:
@@ -93,7 +93,7 @@ def _decode(path: Path) -> Iterator[np.ndarray]:
         yield from (frame.to_ndarray(format="rgb24") for frame in container.decode(video=0))
 
 
-def _pan(count: int, height: int, width: int) -> Iterator[np.ndarray]:
+def pan(count: int, height: int, width: int) -> Iterator[np.ndarray]:
     """A window that swings over a photo."""
     photo = np.uint8(255 * skimage.transform.resize(skimage.data.coffee(), (2 * height, 2 * width)))
     for t in range(count):
@@ -125,7 +125,7 @@ class Bench:
         """Run it once, on an input `times` as long as usual."""
         frames, height, width = INPUTS[size]
         if not (clip := self.folder / f"{size}_{times}.mp4").exists():
-            _encode(_pan(times * frames, height, width), clip)
+            _encode(pan(times * frames, height, width), clip)
         given = {"clip": clip, "size": f"{height}x{width}", "length": times * command.length}
         words = [word.format(**given) for word in command.words.split()]
         settings = os.environ | {"KERAS_BACKEND": backend, "PRECNET_CACHE": str(self.folder / "cache")}

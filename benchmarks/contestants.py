@@ -2,14 +2,21 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import instrumented
 import numpy as np
+from commands import pan
+from race import mark_imported
 
+import precnet_keras as pk
 from precnet_keras.catalog.presets import PRESETS
+from precnet_keras.catalog.pretrained import PACKAGED
+from precnet_keras.cli import quiet
 
 HEIGHT, WIDTH = 128, 160
 Call = Callable[[], Any]
@@ -27,6 +34,10 @@ class Case(NamedTuple):
     frames: int = 10
     per_batch: bool = False
 
+    @property
+    def has_peer(self) -> bool:
+        return self.preset in ("precnet", "precnet_small", "precnet_tiny")
+
     def clips(self) -> np.ndarray:
         """Ten random frames a clip. A longer clip repeats them."""
         clips = np.random.default_rng(0).random((self.batch, 10, HEIGHT, WIDTH, 3), "float32")
@@ -42,6 +53,17 @@ class Case(NamedTuple):
         return [array.astype("float32") for pair in pairs for array in pair]
 
 
+def _start(backend: str | None = None) -> None:
+    os.environ.update({"KERAS_BACKEND": backend} if backend else {})
+    quiet.load_keras()
+    mark_imported()
+
+
+def _model(name: str, **changes: Any) -> Any:
+    """A packaged model, or else a preset."""
+    return pk.load_model(name) if name in PACKAGED else pk.build_model(name, **changes)
+
+
 def ours(
     case: Case,
     *,
@@ -51,14 +73,10 @@ def ours(
     backend: str | None = None,
 ) -> Call:
     """The public calls, with their default settings unless a flag says otherwise."""
-    os.environ.update({"KERAS_BACKEND": backend} if backend else {})
-    from precnet_keras.cli.quiet import load_keras
-
-    load_keras()
-    import precnet_keras as pk
-
-    model, clips = pk.build_model(case.preset, recompute=recompute), case.clips()
-    if PRESETS[case.preset].network == "PreCNet":
+    _start(backend)
+    model = _model(case.preset, recompute=recompute)
+    clips = case.clips()[..., : model.spec.channels]
+    if case.has_peer:
         weights = case.weights()
         for i, convolution in enumerate(model.network.cell.convolutions()):
             convolution.set_weights(weights[2 * i : 2 * i + 2])
@@ -87,6 +105,7 @@ def peer(case: Case, *, compiled: bool = False) -> Call:
     import torch
     from peer import Peer
 
+    mark_imported()
     device = "cuda" if torch.cuda.is_available() else "cpu"
     model, clips = Peer(PRESETS[case.preset].architecture["R_stack_sizes"]), case.clips()
     model.load(case.weights())
@@ -126,22 +145,18 @@ def peer(case: Case, *, compiled: bool = False) -> Call:
 
 def onnx_runtime(case: Case) -> Call:
     """Our exported one-step model, streamed."""
-    from precnet_keras.cli.quiet import load_keras
-
-    load_keras()
+    _start("tensorflow")
     import onnxruntime
 
-    import precnet_keras as pk
-
     with tempfile.TemporaryDirectory() as folder:
-        pk.export(pk.build_model(case.preset), Path(folder, "step.onnx"), size=(HEIGHT, WIDTH))
+        pk.export(_model(case.preset), Path(folder, "step.onnx"), size=(HEIGHT, WIDTH))
         session = onnxruntime.InferenceSession(Path(folder, "step.onnx"))
     feed = {each.name: np.zeros(each.shape, "float32") for each in session.get_inputs()}
     states, clips = [name for name in feed if name != "frame"], case.clips()
 
     def observe() -> None:
         for t in range(case.frames):
-            feed["frame"] = clips[:, t % 10]
+            feed["frame"] = clips[:, t % 10, ..., : feed["frame"].shape[-1]]
             feed.update(zip(states, session.run([f"next_{name}" for name in states], feed), strict=True))
 
     return observe
@@ -149,23 +164,50 @@ def onnx_runtime(case: Case) -> Call:
 
 def first_frame(preset: str, size: tuple[int, int]) -> Call:
     """A stream of a packaged model, whose first call compiles it for this size."""
-    from precnet_keras.cli.quiet import load_keras
-
-    load_keras()
-    import precnet_keras as pk
-
-    stream, frame = (
-        pk.Stream(pk.load_model(preset)),
-        np.random.default_rng(0).integers(0, 256, (*size, 3), "uint8"),
-    )
+    _start()
+    stream, frame = pk.Stream(pk.load_model(preset)), next(pan(1, *size))
     return lambda: stream.observe(frame).shape
+
+
+def dis(size: tuple[int, int]) -> Call:
+    """The next frame by OpenCV's DIS flow."""
+    from forecasts import extrapolated
+
+    before, now = pan(2, *size)
+    return lambda: extrapolated(before, now).shape
+
+
+PYTHON_CALLS: dict[str, Callable[[Any, np.ndarray], Any]] = {
+    "model.predict": lambda model, clip: model.predict(clip[None], verbose=0),
+    "pk.Stream": lambda model, clip: [*map(pk.Stream(model).observe, clip)],
+    "pk.forecast": lambda model, clip: pk.forecast(model, clip[None, :10], len(clip) - 10),
+    "pk.forecast, 4 members": lambda model, clip: pk.forecast(model, clip[None, :15], 5, members=4),
+    "pk.probe": lambda model, clip: pk.probe(model, clip[None], reduce="mean"),
+    "pk.evaluate": lambda model, clip: pk.evaluate(model, clip),
+    "pk.Monitor": lambda model, clip: [*map(pk.Monitor(model).observe, clip)],
+    "pk.estimate_depth": lambda model, clip: pk.estimate_depth(model, clip[None]),
+}
+
+
+def python_call(name: str, size: tuple[int, int], backend: str) -> Call:
+    """One of those, on 20 frames. It returns the seconds that the network's own programs took."""
+    _start(backend)
+    instrumented.install()
+    model = pk.load_model("preludenet_motion" if "depth" in name else "precnet_motion")
+    clip = np.stack([*pan(20, *size)])
+
+    def call() -> float:
+        instrumented.calls.clear()
+        with warnings.catch_warnings(action="ignore"):  # A pan over a photo has no depth.
+            PYTHON_CALLS[name](model, clip)
+        return sum(seconds for each in instrumented.calls.values() for _, seconds in each)
+
+    return call
 
 
 def matrix_product() -> Call:
     """One product of two 2048x2048 matrices, for the machine's arithmetic limit."""
-    from precnet_keras.cli.quiet import load_keras
-
-    load_keras()
+    _start()
     from keras import ops
 
     from precnet_keras.backend.current import BACKEND

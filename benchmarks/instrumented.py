@@ -55,11 +55,8 @@ def _with_timing(make: Callable[..., None], attribute: str) -> Callable[..., Non
     return making
 
 
-def load_keras(load: Callable[[], None] = quiet.load_keras) -> None:
-    load()
-    if report["keras"]:
-        return
-    report.update(keras=True, import_mb=psutil.Process().memory_info().rss / 2**20)
+def install() -> None:
+    """Record the calls of every program that is made from now on."""
     import keras
 
     from precnet_keras.backend.current import BACKEND
@@ -68,6 +65,13 @@ def load_keras(load: Callable[[], None] = quiet.load_keras) -> None:
     for task in ("train", "predict"):
         name = f"make_{task}_function"
         setattr(keras.Model, name, _with_timing(getattr(keras.Model, name), f"{task}_function"))
+
+
+def load_keras(load: Callable[[], None] = quiet.load_keras) -> None:
+    load()
+    if not report["keras"]:
+        report.update(keras=True, import_mb=psutil.Process().memory_info().rss / 2**20)
+        install()
 
 
 if __name__ == "__main__":

@@ -9,14 +9,29 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 
 
 class Result(NamedTuple):
-    """Seconds for the first call and for the quickest later one, and the process's peak memory in MB."""
+    """Seconds for the first call and for the quickest later one, and what that one returned.
+
+    `peak` is the most MB that the process held, and `imported` what it held before it made its model.
+    """
 
     first: float
     warm: float
+    output: Any
     peak: float
+    imported: float
+
+
+_imported = 0.0
+
+
+def mark_imported() -> None:
+    """Say that this process has imported its libraries."""
+    global _imported
+    _imported = psutil.Process().memory_info().rss / 2**20
 
 
 def _serve(make: Callable[[], Callable[[], Any]], pipe: Connection) -> None:
@@ -28,7 +43,7 @@ def _serve(make: Callable[[], Callable[[], Any]], pipe: Connection) -> None:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
             2**20 if sys.platform == "darwin" else 2**10
         )
-        pipe.send((seconds, peak, output))
+        pipe.send((seconds, output, peak, _imported))
         del output
 
 
@@ -52,14 +67,14 @@ def race(makers: Sequence[Callable[[], Callable[[], Any]]], rounds: int, agree: 
         far.close()
         pipes.append(near)
         firsts.append(call(near))
-    for _, _, output in firsts[1:]:
+    for _, output, *_ in firsts[1:]:
         if agree and output is not None:
-            np.testing.assert_allclose(output, firsts[0][2], atol=1e-4)
-    timed = [[call(pipe)[:2] for pipe in pipes] for _ in range(rounds)]
+            np.testing.assert_allclose(output, firsts[0][1], atol=1e-4)
+    timed = [[call(pipe) for pipe in pipes] for _ in range(rounds)]
     for pipe, worker in zip(pipes, workers, strict=True):
         pipe.send(False)
         worker.join()
     return [
-        Result(first[0], min(seconds for seconds, _ in calls), calls[-1][1])
+        Result(first[0], *min(calls, key=lambda each: each[0])[:2], *calls[-1][2:])
         for first, calls in zip(firsts, zip(*timed, strict=True), strict=True)
     ]
