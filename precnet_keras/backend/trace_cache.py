@@ -29,7 +29,7 @@ def compiled(function: Function, identity: Callable[[], Any], like: Function) ->
     """
     folder = compile_cache.start()
     if not (folder and user_code.only_ours and BACKEND.keeps_traces and BACKEND.on_cpu_path()):
-        return BACKEND.compiled(function)
+        return BACKEND.compiled(function, True)
     programs: dict[Any, Function] = {}
 
     def call(*arguments: Any) -> Any:
