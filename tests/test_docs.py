@@ -30,7 +30,7 @@ from tests.support.models import uncompiled
 SIZE = (32, 40)  # of all footage, since a model is compiled again for each frame size
 OUTSIDE = re.compile("|".join(["://", "--download", "tpu", "multi-worker", *pretrained.PUBLISHED]))
 # These compile the packaged models again and again, for commands that other tests also run.
-THOROUGH = [ROOT / "docs" / name for name in ("depth.md", "export.md", "inside.md")]
+THOROUGH = [ROOT / "docs" / name for name in ("depth.md", "export.md", "inside.md", "nowcasting.md")]
 
 
 def each_of(pages):

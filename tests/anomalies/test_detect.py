@@ -18,6 +18,7 @@ from tests.support.streams import piped_in, serving, transport_stream
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.real_data
 def test_spliced_events_are_found_in_clips_that_were_not_tuned_on(shared, monkeypatch):
     """Over the three seeds in docs/results.md: nine events in ten, at one false alarm a minute or fewer."""

@@ -52,7 +52,7 @@ def test_a_short_batch_of_another_size_trains_as_it_does_without_xla(name):
 
 
 @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
-@pytest.mark.parametrize("name", thorough_for(TINY, "single_lstm", "prednet"))
+@pytest.mark.parametrize("name", thorough_for(TINY, "single_lstm", "prednet", "motion"))
 def test_mixed_precision_trains(name, policy):
     exact = narrow(name)
     before = np.concatenate([each.ravel() for each in exact.get_weights()])

@@ -28,6 +28,7 @@ def test_units_of_the_frames_level_have_its_size_and_the_flow_is_in_its_pixels(m
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_second_size_which_tensorflow_traces_as_unknown_gives_the_same(motion):
     model = motion.variant(frame_format=FrameFormat(16, 16))
     for size in ((16, 16), (50, 37), (20, 24)):

@@ -109,6 +109,7 @@ def test_a_picture_that_stops_is_copied_and_is_followed_when_it_creeps_on(motion
     assert ours[7:13].max() < 1e-12 and ours[-3:].mean() < 0.5 * mse(creeping[-1], creeping[-2])
 
 
+@pytest.mark.slow
 def test_members_are_sharp_and_differ_where_the_future_is_open(motion, pan):
     """The camera shakes at random, so only the picture itself can be foreseen."""
     [picture], rng = pan(1) / 255, np.random.default_rng(0)
