@@ -20,11 +20,11 @@ from precnet_keras.data_utils.io import user_code
 Function = Callable[..., Any]
 
 
-def compiled(function: Function, identity: Callable[[], Any], like: Function) -> Function:
+def compiled(function: Function, identity: object, like: Function) -> Function:
     """`BACKEND.compiled`, which later commands need not trace again.
 
     Args:
-        identity: Gives something whose `repr` holds all that the function depends on, beside its arguments.
+        identity: Something whose `repr` holds all that the function depends on, beside its arguments.
         like: Gives, for the same arguments, something that is nested as the function's result is.
     """
     folder = compile_cache.start()
@@ -44,7 +44,7 @@ def compiled(function: Function, identity: Callable[[], Any], like: Function) ->
 
         # The names of a dict's entries, such as clamps, tell programs apart too.
         if (key := (kinds, repr(tree.map_structure(lambda _: 0, arguments)))) not in programs:
-            name = hashlib.sha256(repr((key, identity(), keras.__version__, _source())).encode()).hexdigest()
+            name = hashlib.sha256(repr((key, identity, keras.__version__, _source())).encode()).hexdigest()
             programs[key] = BACKEND.kept_trace(flat, tensors, folder / f"trace_{name}")
         return tree.pack_sequence_as(like(*arguments), programs[key](*tensors))
 

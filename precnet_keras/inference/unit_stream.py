@@ -382,7 +382,7 @@ def _compile(
     def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         planned = fast_conv(plan.fast_conv)(function)
         if function is step and plan.jit:
-            return trace_cache.compiled(planned, lambda: (config, settings, readouts, plan), stepped)
+            return trace_cache.compiled(planned, (config, settings, readouts, plan), stepped)
         return planned if plan.eager else BACKEND.compiled(planned, plan.jit)
 
     return [compiled(each) for each in (start, step, observe, draw)]
