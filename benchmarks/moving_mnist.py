@@ -102,7 +102,7 @@ class SimVP(nn.Module):
         return self.last(self.decoder(small) + detail).reshape(seen.shape)
 
 
-PEERS: dict[str, tuple[type[nn.Module], float]] = {"ConvLSTM": (ConvLSTM, 3e-3), "SimVP": (SimVP, 3e-3)}
+PEERS: dict[str, tuple[type[nn.Module], float]] = {"ConvLSTM": (ConvLSTM, 6e-3), "SimVP": (SimVP, 3e-3)}
 """Each with the rate that `--tune` chose."""
 
 

@@ -23,6 +23,9 @@ _STRETCH = 0.05  # how far from square a pixel may be
 _OTHER_WIDTH = 416
 _MOST_BLOCKS = 1000
 
+ON_THE_CAMERA = 0.01
+"""Metres. A depth below this marks what is fixed to the camera, such as a bonnet."""
+
 
 def usual_size(own: tuple[int, int]) -> tuple[int, int]:
     """`DEFAULT_SIZE` for frames of about its proportions. Others keep theirs, at about its width."""

@@ -10,8 +10,9 @@ from precnet_keras.layers.convolution import Coarse, ConvLSTM, Convolution
 from precnet_keras.layers.feed_forward import FeedForward
 from precnet_keras.layers.frozen.precnet_motion import PreCNetMotion, PreCNetMotionCell
 from precnet_keras.layers.frozen.precnet_warp.network import PreCNetWarp, PreCNetWarpCell
+from precnet_keras.layers.frozen.preludenet_motion.network import PreludeNetMotion, PreludeNetMotionCell
 from precnet_keras.layers.network import Network
-from precnet_keras.layers.parallax.network import PreludeNetMotion, PreludeNetMotionCell
+from precnet_keras.layers.parallax.network import PreludeNetSfM, PreludeNetSfMCell
 from precnet_keras.layers.precnet import PreCNet, PreCNetCell
 from precnet_keras.layers.prednet import PredNet, PredNetCell
 from precnet_keras.layers.preludenet import PreludeNet, PreludeNetCell
@@ -40,6 +41,8 @@ __all__ = [
     "PreludeNetCell",
     "PreludeNetMotion",
     "PreludeNetMotionCell",
+    "PreludeNetSfM",
+    "PreludeNetSfMCell",
     "Signal",
     "SimVP",
     "StackedConvLSTM",

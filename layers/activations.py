@@ -12,6 +12,7 @@ from precnet_keras.layers.replaceable import replaceable
 Tensor: TypeAlias = Any
 Activation: TypeAlias = Callable[[Tensor], Tensor]
 T = TypeVar("T")
+_FAINT = 0.01
 
 
 @replaceable
@@ -31,6 +32,11 @@ def gated(gate: Activation, drive: Tensor, value: Tensor) -> Tensor:
         return [None, ops.where(opening * (1 - opening) > 0, 0.2 * upstream * value, 0.0), upstream * opening]
 
     return mode.with_gradient(opening * value, [ops.stop_gradient(opening), drive, value], rule)
+
+
+def normalised(x: Tensor) -> Tensor:
+    """Each pixel's channels at a root mean square of 1 (Zhang and Sennrich, 2019), unless they are faint."""
+    return x * ops.rsqrt(ops.mean(ops.square(x), axis=-1, keepdims=True) + _FAINT)
 
 
 def activation_named(name: str) -> Activation:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from precnet_keras.layers.activations import Tensor, activation_named, gated
+from precnet_keras.layers.activations import Tensor, activation_named, gated, normalised
 from precnet_keras.layers.fast_conv import mode, winograd
 from precnet_keras.layers.fast_conv.algorithms import Direct, Kernel, ShiftAdd, Winograd
 from precnet_keras.layers.fast_conv.mode import holding
@@ -130,7 +130,7 @@ class ConvLSTM(Convolution):
 
 
 class BottleneckLSTM(keras.layers.Layer):
-    """A `ConvLSTM` at about a third of the cost: one convolution, a SiLU, and 1x1 gates that read that.
+    """A `ConvLSTM` at about a third of the cost: one normalised convolution, a SiLU, and 1x1 gates.
 
     The arguments are those of `ConvLSTM`.
     """
@@ -149,7 +149,7 @@ class BottleneckLSTM(keras.layers.Layer):
 
     def update(self, hidden: Tensor, memory: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The new hidden state and cell state."""
-        return self.lstm.update(ops.silu(self.mix.convolve(hidden, *inputs)), memory)
+        return self.lstm.update(ops.silu(normalised(self.mix.convolve(hidden, *inputs))), memory)
 
 
 class GatedUpdate(Convolution):
@@ -171,7 +171,10 @@ class GatedUpdate(Convolution):
 
 
 class BottleneckGRU(keras.layers.Layer):
-    """A `GatedUpdate` whose 1x1 gates read one 3x3 convolution of the hidden state and any input."""
+    """A `GatedUpdate` whose 1x1 gates read one 3x3 convolution of the hidden state and any input.
+
+    That convolution is normalised, because under Muon it grows until every gate is saturated.
+    """
 
     def __init__(self, inputs: int, units: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -185,8 +188,8 @@ class BottleneckGRU(keras.layers.Layer):
 
     def update(self, hidden: Tensor, *inputs: Tensor, advice: Tensor = 0.0) -> Tensor:
         """The new hidden state. `advice` is added to the old one, where the convolution reads it."""
-        mixed = ops.silu(self.mix.convolve(ops.concatenate([hidden + advice, *inputs], axis=-1)))
-        gate, candidate = ops.unstack(self.gates.convolve(mixed), 2, axis=3)
+        mixed = normalised(self.mix.convolve(ops.concatenate([hidden + advice, *inputs], axis=-1)))
+        gate, candidate = ops.unstack(self.gates.convolve(ops.silu(mixed)), 2, axis=3)
         return hidden + ops.sigmoid(gate) * (ops.tanh(candidate) - hidden)
 
 

@@ -38,6 +38,7 @@ class InputSpec(NamedTuple):
         fastest: It can follow footage at any rate up to so many frames a second.
         signals: The names of the signals that it takes beside the frames.
         whole_width: It needs the camera's whole view with square pixels, and by default this many columns.
+        whole_pixels: That view is to have about this many pixels instead, whatever its shape.
     """
 
     channels: int | None = None
@@ -49,6 +50,7 @@ class InputSpec(NamedTuple):
     fastest: float | None = None
     signals: tuple[str, ...] = ()
     whole_width: int | None = None
+    whole_pixels: int | None = None
 
     @property
     def usual_format(self) -> FrameFormat:
@@ -59,6 +61,8 @@ class InputSpec(NamedTuple):
     def whole_view(self, shape: Sequence[int]) -> tuple[int, int]:
         """The size at which it sees all of a frame of this shape, with square pixels."""
         width = self.format.width if self.format else self.whole_width or shape[1]
+        if self.whole_pixels:
+            width = max(1, round((self.whole_pixels * shape[1] / shape[0]) ** 0.5))
         return max(1, round(shape[0] * width / shape[1])), width
 
 

@@ -9,6 +9,7 @@ from precnet_keras.catalog.pretrained import DEFAULT, DEPTH
 from precnet_keras.checkpoints import load_model
 from precnet_keras.data_utils import sinav
 from precnet_keras.data_utils.io.progress import note
+from precnet_keras.data_utils.sinav.route import CAMERA_HEIGHT
 from precnet_keras.depth import DepthStream
 from precnet_keras.evaluation import FrameReport, evaluate
 from precnet_keras.inference.video import Video
@@ -28,7 +29,10 @@ def demo(out: Path, seed: int = 0) -> FrameReport:
     world = sinav.make_world(seed, _DRIVE, split="test")
     frames = np.stack([frame.pixels for frame in sinav.render(world, channels=()).frames])
     note("Predicting it...")
-    model, depth = load_model(DEFAULT), DepthStream(load_model(DEPTH))
+    model, depth = (
+        load_model(DEFAULT),
+        DepthStream(load_model(DEPTH), fov=_DRIVE.fov, camera_height=CAMERA_HEIGHT),
+    )
 
     def pictures() -> Iterator[np.ndarray]:
         for frame in frames[:_START]:

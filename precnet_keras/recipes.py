@@ -7,7 +7,7 @@ from typing import Any
 from precnet_keras.data_utils.io.errors import InputError
 
 _SCHEDULES = ("step", "one_cycle", "trapezoid")
-_GENERATORS = ("everyday", "moving_mnist", "shots", "streets")
+_GENERATORS = ("everyday", "moving_mnist", "shots", "journeys")
 
 
 @dataclass(frozen=True)
@@ -289,20 +289,23 @@ _ALL = (
         preset="precnet_motion",
         generator="shots",
         loss="log_mse_ssim",
-        shot_length=23,
-        clip_length=8,
-        extrap_start_time=3,
-        epochs=16,
-        weight_decay=0.05,
+        shot_length=25,
+        clip_length=9,
+        extrap_start_time=4,
+        batch_size=32,
+        epochs=18,
+        validation_clips=48,
+        rate=2e-3,
+        weight_decay=0.1,
     ),
     replace(
         _PRETRAINING,
         name="simulated_depth",
         description="preludenet_motion, from the simulator alone",
         preset="preludenet_motion",
-        generator="streets",
-        shot_length=13,
-        clip_length=3,
+        generator="journeys",
+        shot_length=17,
+        clip_length=5,
         batch_size=2,
         flip=True,
         epochs=20,
@@ -314,6 +317,9 @@ _ALL = (
         name="moving_mnist",
         description="precnet_moving_mnist, from MNIST's digits",
         generator="moving_mnist",
+        batch_size=64,
+        epochs=19,
+        rate=2e-3,
     ),
     replace(_BENCHMARK, name="kth", description="The KTH benchmark's 20 frames ahead", clip_length=30),
     replace(

@@ -12,13 +12,14 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import precnet_keras as pk
-from precnet_keras.data_utils import InputError
+from precnet_keras.data_utils import InputError, sinav
 from precnet_keras.recipes import RECIPES
 from tests.support.depth import abs_rel, street
-from tests.support.footage import write_images
+from tests.support.footage import SAMPLES, write_images
 from tests.support.models import uncompiled
 
 pytestmark = pytest.mark.slow
+CAR = {"fov": 81, "camera_height": 1.65}
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +40,7 @@ def steps(poses):
 @pytest.mark.usefixtures("eager")
 def test_depth_and_the_path_on_a_fast_road_are_kept_when_the_picture_stops(packaged):
     frames, metres, poses = street(1, speed=(24, 30))
-    stream, path = pk.DepthStream(packaged), []
+    stream, path = pk.DepthStream(packaged, **CAR), []
     for frame in frames:
         depth = stream.observe(frame)
         path.append(stream.pose)
@@ -58,7 +59,45 @@ def test_the_scale_is_unknown_for_a_still_camera_and_before_a_wall(packaged):
     closer = [wall.resize((416, 96), box=(6.5 * t, 1.5 * t, 416 - 6.5 * t, 96 - 1.5 * t)) for t in range(3)]
     for frames in ([wall] * 2, closer):
         with pytest.warns(UserWarning, match="scale is unknown"):
-            pk.estimate_depth(packaged, np.stack(frames)[None])
+            pk.estimate_depth(packaged, np.stack(frames)[None], **CAR)
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize(
+    ("given", "cause"), [({"fov": 81}, "height"), ({"camera_height": 1.65}, "field of view")]
+)
+def test_depth_is_relative_without_a_lens_or_a_length_but_a_cars_is_usable(packaged, given, cause):
+    frames, metres, _ = street(1, speed=(24, 30))
+    with pytest.warns(UserWarning, match=f"relative.*{cause}"):
+        depth = pk.estimate_depth(packaged, frames[None, :4], **given)
+    assert abs_rel(depth[0, -1], metres[3]) < 0.2
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_speed_gives_a_hand_held_camera_its_metres_and_confidence_finds_the_errors(packaged):
+    settings = sinav.Settings((120, 160), frames=8, fov=65, rooms=True)
+    world = sinav.make_world(0, settings, split="test")
+    film = list(sinav.render(world, channels=["metres", "pose"]).frames)
+    speeds = settings.fps * steps(np.array([each.extras["pose"] for each in film]))
+    stream = pk.DepthStream(packaged, fov=65, fps=settings.fps)
+    for frame, speed in zip(film, [speeds[0], *speeds], strict=True):
+        depth = stream.observe(frame.pixels, speed=speed)
+    errors, sure = (
+        np.abs(depth / frame.extras["metres"] - 1),
+        stream.confidence > np.median(stream.confidence),
+    )
+    assert stream.scale_known and np.median(errors) < 0.15
+    assert errors[sure].mean() < errors[~sure].mean()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("name", "metres"), [("control", 17.3), ("bonnet", 17.3), ("rear_camera", 17.0), ("repeated", 7.9)]
+)
+def test_the_paths_of_the_reported_videos(precnet, tmp_path, name, metres):
+    out = tmp_path / "poses.txt"
+    precnet("depth", SAMPLES / f"reported/{name}.mp4", "--fov", 81, "--camera-height", 1.65, "--out", out)
+    assert steps(np.loadtxt(out).reshape(-1, 3, 4))[4:].sum() == pytest.approx(metres, rel=0.1)
 
 
 @pytest.mark.usefixtures("eager")

@@ -12,7 +12,7 @@ EVERYDAY = ["precnet_small_everyday", "prednet_small_everyday"]
 
 def test_the_weights_are_small():
     sizes = [pretrained.keras_file(name).stat().st_size for name in pretrained.PACKAGED]
-    assert max(sizes) < 5e6 and sum(sizes) < 24e6
+    assert max(sizes) < 8e6 and sum(sizes) < 32e6
 
 
 @pytest.mark.parametrize("name", EVERYDAY)

@@ -2,8 +2,10 @@
 
 import functools
 import gzip
+import math
 import os
 import zipfile
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -19,16 +21,23 @@ _IDX_HEADER = 16  # bytes
 _NAMES = {"train": ("train.npz", "train-images*"), "test": ("test.npz", "t10k-images*")}
 
 
+def _bouncing(place: float, velocity: float) -> Iterator[int]:
+    """A digit's corner along one axis, frame by frame, from a place between 0 and 1."""
+    while True:
+        place += velocity
+        if not 0 < place < 1:
+            place, velocity = min(max(place, 0), 1), -velocity
+        yield int(place * (SIDE - DIGIT))
+
+
 def clip(digits: np.ndarray, rng: np.random.Generator, length: int, count: int = 2) -> np.ndarray:
     """(length, 64, 64, 1) uint8 of `count` digits, by the rule of OpenSTL's generator."""
     frames = np.zeros((length, SIDE, SIDE, 1), np.uint8)
     for digit in digits[rng.integers(len(digits), size=count)]:
-        place, heading = rng.random(2), 2 * np.pi * rng.random()
-        velocity = _SPEED * np.array([np.sin(heading), np.cos(heading)])
-        for frame in frames:
-            place = place + velocity
-            velocity, place = np.where((place <= 0) | (place >= 1), -velocity, velocity), place.clip(0, 1)
-            top, left = (place * (SIDE - DIGIT)).astype(int)
+        row, column, turn = rng.random(3).tolist()
+        heading = 2 * math.pi * turn
+        corners = _bouncing(row, _SPEED * math.sin(heading)), _bouncing(column, _SPEED * math.cos(heading))
+        for frame, top, left in zip(frames, *corners, strict=False):
             window = frame[top : top + DIGIT, left : left + DIGIT, 0]
             np.maximum(window, digit, out=window)
     return frames

@@ -1,4 +1,4 @@
-"""Long shots for networks that measure motion: everyday video, simulated streets, cut-outs and rain."""
+"""Long shots for networks that measure motion: everyday video, simulated worlds, cut-outs and rain."""
 
 import os
 from contextlib import ExitStack
@@ -15,19 +15,13 @@ from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.types import FrameFormat
 
 _SIZE, _LONGEST, _SHAKE = np.array([96, 128]), 28, 12
-_SHARES = {"video": 0.47, "drive": 0.31, "collage": 0.13, "rain": 0.09}
-_STRIDES = {
-    1: 0.24,
-    2: 0.25,
-    3: 0.37,
-    4: 0.06,
-    6: 0.04,
-    9: 0.025,
-    15: 0.015,
-}  # in frames, at about 30 a second
+_SHARES = {"video": 0.46, "drive": 0.34, "collage": 0.12, "rain": 0.08}
+# The share of each stride through a video of about 30 frames a second.
+_STRIDES = {1: 0.22, 2: 0.24, 3: 0.41, 4: 0.06, 6: 0.035, 9: 0.02, 15: 0.015}
 # Cars' cameras, by their field of view and rate. The usual one has about 250 pixels of focal length.
 _CAMERAS = [(45, 10)] * 8 + [(35, 10), (60, 10), (80, 10), (60, 12), (50, 5), (70, 2), (45, 25), (60, 60)]
-_WORLDS = 640
+_ROOMS = [(55, 10), (65, 10), (70, 30)]  # the same for cameras that are carried by hand
+_WORLDS = 1500
 _IRREGULAR, _OUTAGES, _RAIN_OUTAGES = 0.06, 0.07, 0.5  # shares of the shots
 _RAIN_RANGE = (50, 75)  # dBZ, of which one becomes 1
 
@@ -106,6 +100,7 @@ class _Shots:
             sinav.Settings((128, 208), _LONGEST, fps, fov, speed=(1, 16), streets=True)
             for fov, fps in _CAMERAS
         ]
+        cameras += [sinav.Settings((128, 208), _LONGEST, fps, fov, rooms=True) for fov, fps in _ROOMS]
         self.videos, self.drive = videos, drives(cameras, _WORLDS)
 
     def draw(self, rng: np.random.Generator, length: int) -> np.ndarray:

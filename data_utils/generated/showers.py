@@ -6,7 +6,7 @@ The field is a sum of waves, of which the short ones change fastest, as in STEPS
 import numpy as np
 from scipy import fft, ndimage
 
-_LONGEST_WAVE = (50, 400)  # pixels, beyond which waves grow no stronger
+_LONGEST_WAVE = (15, 400)  # pixels, beyond which waves grow no stronger. The shortest make scattered showers.
 _LIFE = (7, 45)  # scans, for a wave of `_USUAL_WAVE`
 _USUAL_WAVE = 16
 
@@ -43,7 +43,7 @@ def showers(rng: np.random.Generator, scans: int, size: tuple[int, int]) -> np.n
             ndimage.map_coordinates(fft.irfft2(strength * spectrum, grid), places, order=1, mode="grid-wrap")
         )
     field = (np.array(fields) - np.mean(fields)) / np.std(fields) + terrain
-    above = field - np.quantile(field, 1 - between(0.07, 0.9))
+    above = field - np.quantile(field, 1 - between(0.05, 0.9))
     dbz = rng.uniform(0, 16) * np.clip(between(2, 12) * above, 0, 1) + rng.uniform(25, 50) * np.tanh(
         between(0.25, 0.8) * np.maximum(above, 0)
     )

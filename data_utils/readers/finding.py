@@ -121,9 +121,11 @@ def _search(root: Path, options: ArrayOptions, found: Found, own_output: bool = 
         return not why
 
     for folder, files in walk(root, enter):
-        pictures = {}
+        pictures, stems = {}, {path.stem for path in files if path.suffix.lower() in _SUFFIXES}
         for path in files:
             name = path.relative_to(root).as_posix()
+            if path.suffix.lower() == ".csv" and (path.stem in stems or path.with_suffix("").is_dir()):
+                continue  # It holds a recording's signals.
             if why := _why_not_footage(path, own_output):
                 here.passed_over[why].append(name)
                 continue

@@ -57,6 +57,14 @@ class Journey:
     yaw: np.ndarray
 
 
+def camera_poses(places: np.ndarray, yaw: ArrayLike, pitch: ArrayLike, roll: ArrayLike) -> np.ndarray:
+    """(steps, 4, 4) from the camera to the world. A positive pitch looks down."""
+    poses = np.tile(np.eye(4), (len(places), 1, 1))
+    poses[:, :3, :3] = rotation(2, yaw) @ rotation(1, pitch) @ rotation(0, roll) @ _CAMERA_AXES
+    poses[:, :3, 3] = places
+    return poses
+
+
 def sway(rng: np.random.Generator, at: np.ndarray, shortest: float, longest: float) -> np.ndarray:
     """A smooth curve within [-1, 1], made of two waves with periods between those given."""
     phases = 2 * np.pi * (at[:, None] / rng.uniform(shortest, longest, 2) + rng.random(2))
@@ -96,7 +104,5 @@ def draw_journey(
     yaw = track[:, 2] + pan * sway(rng, times, 6, 14)
     pitch = min(pan, 0.5) * 0.12 * sway(rng, times, 5, 11) + 0.003 * sway(rng, distance, 7, 18)
     roll = 0.012 * sway(rng, distance, 25, 60)
-    poses = np.tile(np.eye(4), (len(times), 1, 1))
-    poses[:, :3, :3] = rotation(2, yaw) @ rotation(1, pitch) @ rotation(0, roll) @ _CAMERA_AXES
-    poses[:, :3, 3] = vectors(track[:, 0], track[:, 1], CAMERA_HEIGHT + 0.015 * sway(rng, distance, 8, 20))
-    return Journey(track, poses, speed, yaw)
+    places = vectors(track[:, 0], track[:, 1], CAMERA_HEIGHT + 0.015 * sway(rng, distance, 8, 20))
+    return Journey(track, camera_poses(places, yaw, pitch, roll), speed, yaw)

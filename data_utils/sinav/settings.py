@@ -36,6 +36,7 @@ class Settings:
         pan: The furthest that the camera turns from the agent's heading, in degrees.
         streets: Make streets and country roads as a car's camera meets them, in place of the paper's worlds.
         steering: The camera is also turned at up to so many degrees a second, which change without warning.
+        rooms: Make furnished rooms, with a hand-held camera that has a pace of its own.
     """
 
     size: tuple[int, int] = (128, 418)
@@ -46,6 +47,7 @@ class Settings:
     pan: float = 30.0
     streets: bool = False
     steering: float = 0.0
+    rooms: bool = False
 
     def __post_init__(self) -> None:
         require(np.shape(self.size) == (2,), "size", "(height, width)", self.size)
@@ -60,6 +62,7 @@ class Settings:
         require(in_order, "speed", "a lowest and then a highest value, from 0 to 40 m/s", self.speed)
         require(0 <= self.pan <= 180, "pan", "from 0 to 180 degrees", self.pan)
         require(0 <= self.steering <= 360, "steering", "from 0 to 360 degrees a second", self.steering)
+        require(not (self.streets and self.rooms), "A world", "streets or rooms", "both")
         # Plain tuples, whatever kind of sequence came in, so that settings compare and go into JSON.
         object.__setattr__(self, "size", tuple(map(int, self.size)))
         object.__setattr__(self, "speed", tuple(map(float, self.speed)))

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.sinav.light import SCALES, Light, daylight
+from precnet_keras.data_utils.sinav.rooms import draw_room
 from precnet_keras.data_utils.sinav.route import Journey, draw_journey, draw_road, draw_speed
 from precnet_keras.data_utils.sinav.scenery import draw_scenery
 from precnet_keras.data_utils.sinav.settings import Settings, require, require_whole
@@ -111,8 +112,9 @@ def steered(world: World, rates: ArrayLike) -> World:
 def _unsteered(number: int, settings: Settings, split: str, seed: int) -> World:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(SPLITS.index(split), number)))
     light = daylight(rng)
-    if settings.streets:
-        return World(split, number, seed, settings, *draw_street(rng, settings), light)
+    if settings.streets or settings.rooms:
+        draw = draw_room if settings.rooms else draw_street
+        return World(split, number, seed, settings, *draw(rng, settings), light)
 
     side = rng.choice([-1, -1, -1, 1])  # mostly, traffic keeps to the right
     layout = rng.choice(["road", "track", "open"], p=[0.6, 0.15, 0.25])

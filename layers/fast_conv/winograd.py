@@ -143,6 +143,7 @@ def _tiles(x: Tensor, matrix: np.ndarray) -> Tensor:
     return ops.reshape(x, (_IN * _IN, -1, channels))
 
 
+@functools.lru_cache(32)
 def _places(batch: int, height: int, width: int) -> np.ndarray:
     """Which pixel of a padded map each entry of each tile is, as (column, row, tile)."""
     pixels = np.arange(batch * height * width).reshape(batch, height, width)

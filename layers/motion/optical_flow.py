@@ -9,7 +9,15 @@ from keras import ops
 
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.replaceable import replaceable
-from precnet_keras.layers.resampling import halve, opaque_zeros, pad_to_multiple, smooth, stored, upsample
+from precnet_keras.layers.resampling import (
+    halve,
+    merge_squares,
+    opaque_zeros,
+    pad_to_multiple,
+    smooth,
+    stored,
+    upsample,
+)
 
 
 def positions(flow: Tensor) -> tuple[Tensor, Tensor]:
@@ -90,7 +98,7 @@ def _refine(now: Tensor, before: Tensor, coarse: Tensor, contrast: float, stiffn
     inside = (row >= 0) & (row <= ops.cast(height - 1, "float32"))
     inside = inside & (column >= 0) & (column <= ops.cast(width - 1, "float32"))
     terms = normal_equations(now, before, flow, ops.cast(inside, "float32"), contrast)
-    sums = ops.split(smooth(smooth(halve(terms))), 5, axis=-1)
+    sums = ops.split(smooth(smooth(0.25 * merge_squares(terms, ops.add))), 5, axis=-1)
     return solve_flow(sums, stiffness, ops.split(stiffness * smooth(coarse), 2, axis=-1))
 
 

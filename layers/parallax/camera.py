@@ -7,9 +7,12 @@ of the frame before. So a point that is now at X was then at `rotated(X, rotatio
 
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
 from keras import ops
 
+from precnet_keras.backend.current import BACKEND
 from precnet_keras.layers.activations import Tensor
+from precnet_keras.layers.resampling import stored
 
 Vector: TypeAlias = tuple[Tensor, Tensor, Tensor]
 
@@ -48,6 +51,19 @@ def inverted(motion: Tensor) -> Tensor:
     return ops.concatenate([*rotated(parts(-motion[..., :3]), parts(back)), back], axis=-1)
 
 
+def composed(latest: Tensor, before: Tensor) -> Tensor:
+    """One motion for two in a row. The rotation is right to second order."""
+    turn, earlier_turn = latest[..., 3:], before[..., 3:]
+    shift = ops.concatenate(rotated(parts(latest), parts(earlier_turn)), axis=-1) + before[..., :3]
+    twist = 0.5 * ops.concatenate(cross(parts(earlier_turn), parts(turn)), axis=-1)
+    return ops.concatenate([shift, turn + earlier_turn + twist], axis=-1)
+
+
+def stretched(motion: Tensor, factor: Tensor) -> Tensor:
+    """The same motion in a world that is so many times as large."""
+    return ops.concatenate([factor * motion[..., :3], motion[..., 3:]], axis=-1)
+
+
 def counted(count: Tensor) -> Tensor:
     """0, 1, 2 and so on, as floats."""
     return ops.cast(ops.arange(count, dtype="int32"), "float32")
@@ -57,6 +73,22 @@ def place_of_least(x: Tensor) -> Tensor:
     """The first place of the least value along the last axis, as a float. ONNX cannot hold `ops.argmin`."""
     least = x <= ops.min(x, axis=-1, keepdims=True)
     return ops.min(ops.where(least, counted(x.shape[-1]), x.shape[-1] - 1.0), axis=-1, keepdims=True)
+
+
+def products(a: Tensor, b: Tensor) -> Tensor:
+    """`a` transposed times `b`, for each clip. An accelerator's matrix product keeps too few bits."""
+    if BACKEND.on_cpu_path():
+        return ops.swapaxes(a, 1, 2) @ b
+    return ops.sum(a[..., None] * b[:, :, None], axis=1)
+
+
+def solved(system: Tensor, sides: int = 1) -> Tensor:
+    """Gauss-Jordan elimination of (batch, n, n + sides) positive definite equations."""
+    count = system.shape[1]
+    for i, unit in enumerate(np.eye(count, dtype=bool)):
+        pivot = system[:, i : i + 1] / system[:, i : i + 1, i : i + 1]
+        system = ops.where(unit[:, None], pivot, system - system[:, :, i : i + 1] * pivot)
+    return system[:, :, -1] if sides == 1 else system[:, :, -sides:]
 
 
 class Camera(NamedTuple):
@@ -115,8 +147,10 @@ def ground_inverse_depth(rays: Vector, horizon: Tensor) -> Tensor:
 def sample(image: Tensor, row: Tensor, column: Tensor) -> Tensor:
     """Read a one-channel map at (batch, ...) places: bilinear, with the edges repeated."""
     batch, height, width, _ = ops.shape(image)
-    row = ops.clip(row, 0.0, ops.cast(height, "float32") - 1.001)
-    column = ops.clip(column, 0.0, ops.cast(width, "float32") - 1.001)
+    row, column = (
+        stored(ops.clip(x, 0.0, ops.cast(side, "float32") - 1.001))
+        for x, side in ((row, height), (column, width))
+    )
     top, left = ops.floor(row), ops.floor(column)
     first = ops.arange(batch, dtype="int32")[:, None, None, None] * height
     index = (first + ops.cast(top, "int32")) * width + ops.cast(left, "int32")
@@ -124,4 +158,4 @@ def sample(image: Tensor, row: Tensor, column: Tensor) -> Tensor:
     pixels = ops.reshape(image, (-1,))
     a, b, c, d = (ops.take(pixels, index + offset, axis=0) for offset in (0, 1, width, width + 1))
     upper, lower = a + (column - left) * (b - a), c + (column - left) * (d - c)
-    return upper + (row - top) * (lower - upper)
+    return stored(upper + (row - top) * (lower - upper))

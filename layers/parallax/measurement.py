@@ -1,164 +1,250 @@
-"""All that geometry alone can tell from one more frame. It has no weights and no gradient."""
+"""All that geometry alone can tell from one more frame. It has no weights and no gradient.
+
+The frame is matched with three views: the frame before, and two key frames that are kept until the camera has
+moved enough. So a slow hand gathers as much parallax as a car.
+"""
 
 from typing import NamedTuple
 
-from keras import ops
+from keras import ops, tree
 
 from precnet_keras.layers.activations import Tensor, fixed
-from precnet_keras.layers.motion.optical_flow import estimate, slope, solve_flow, warp
-from precnet_keras.layers.parallax import odometry, stereo
-from precnet_keras.layers.parallax.camera import Camera, ground_inverse_depth, sample
+from precnet_keras.layers.motion.optical_flow import warp
+from precnet_keras.layers.parallax import adjustment, stereo
+from precnet_keras.layers.parallax.camera import Camera, composed, stretched
 from precnet_keras.layers.parallax.filters import blurred, doubled, halved, local_contrast
+from precnet_keras.layers.parallax.matching import log_brightness, precision_of, rough_flow, sharpen
+from precnet_keras.layers.resampling import stored
 
-_USUAL_DEPTH = 30.0  # metres, for the first guess of the flow above the road
-_LOG_GAIN, _DARK_MEAN, _DARK_SHARE = 0.4, 0.02, 0.2  # of the log brightness, and two floors inside it
-_ROUGH_ROUNDS, _ROUGH_CONTRAST, _ROUGH_STIFFNESS = (2, 2, 2, 2), 0.01, 0.005  # see `optical_flow.estimate`
-_WINDOW, _STIFFNESS = 3.0, 3e-3  # of the sharpening step: its sigma in pixels, and its pull to no change
-_FAINT = 0.01  # an energy of contrast too small to tell a mismatch by
-_TRUST, _MISMATCH_DECAY, _LEAST_PRECISION = 20, 8, 1e-4  # from a window's structure to its flow's precision
-_HALF_MOVING = 0.5  # pixels of parallax at which a window counts half as moving
-_MOVING_SHARE, _MOVING_SLOPE = 0.2, 4  # the picture moves from this share of it on, and fully a quarter later
-_SETTLING, _SETTLING_POWER = 2, 1.3  # frames in which the heading follows each step, and how that fades
-_HEADING_METRES, _MOST_HEADING_GAIN = 6, 0.3  # afterwards it is averaged over this distance
-_LEAST_STEP, _LEAST_AGREEING = 0.04, 0.8  # metres, and patches of road, above which the scale is found
-_SCALE_LOSS = 0.03  # a frame, while moving with no ground in view
+VIEWS = 3
+_ENOUGH, _SWEPT = 5.0, 4.0  # pixels of parallax: for a new key frame, and for a view to be searched
+_MOST_TURN = 0.17  # radians from a key frame
+_LEAST_MATCHING = 0.5  # the share of its first precision that a key frame must keep
+_LEAST_TURN = 0.02  # radians between views, below which they tell nothing about the lens
+FOCAL_WORTH = 0.01
+"""The share of their precision that tracks are worth for the focal length, since their errors are alike."""
+_FOCAL_KEPT = 0.93  # the share of its precision that lasts a frame of turning
+_FIXED = 1e12  # the precision of a focal length that was given
+_USUAL_INVERSE = 0.09  # The search suits a scene of this mean inverse depth.
+_TRUSTED_MISS, _AGREEING = 0.15, 0.15  # a mismatch, and a difference in log depth, that count half
+_LOST = 0.27  # the mismatch from which a track counts for nothing
+_CUT = 0.62  # the mean mismatch of the best flow between pictures that are unrelated
+_STREAMING, _HELD_RATE = 1.0, 0.2  # pixels of flow at which the scene moves; the newest such frame's share
+
+
+class View(NamedTuple):
+    """An earlier frame."""
+
+    contrast: Tensor
+    small: Tensor  # its local contrast at half the size
+    flow: Tensor  # to it from the latest frame, at a quarter of the size
+    motion: Tensor  # since it
 
 
 class Track(NamedTuple):
-    """What odometry carries from frame to frame."""
+    """What is carried from frame to frame."""
 
-    contrast: Tensor  # the local contrast of the last frame
-    picture: Tensor  # its log brightness and its local contrast, at half the size
+    camera: Camera
+    views: list[View]  # the latest frame itself, and the key frames
+    brightness: Tensor  # of the latest frame, at half the size
     motion: Tensor
-    heading: Tensor  # averaged over the last few metres
-    belief: Tensor  # a histogram over `odometry.STEPS`
-    scale: Tensor
+    focal_precision: Tensor
+    held: Tensor  # from 0 to 1, at a quarter of the size: it moves with the camera, as a bonnet does
     seen: Tensor  # frames so far
 
     @classmethod
-    def start(cls, batch: Tensor, height: Tensor, width: Tensor) -> "Track":
-        steps = len(odometry.STEPS)
-        motion, heading, belief, scale, seen = (
-            ops.zeros((batch, 1, 1, n), "float32") for n in (6, 2, steps, 1, 1)
-        )
-        contrast = ops.zeros((batch, height, width, 1), "float32")
-        picture = ops.zeros((batch, height // 2, width // 2, 2), "float32")
-        return cls(contrast, picture, motion, heading, belief + 1 / steps, scale, seen)
+    def start(cls, camera: Camera, height: Tensor, width: Tensor, focal_precision: float) -> "Track":
+        """For maps that are padded to this size."""
+
+        def zeros(level: int, channels: int = 1) -> Tensor:
+            return ops.zeros(
+                (ops.shape(camera.focal)[0], height // 2**level, width // 2**level, channels), "float32"
+            )
+
+        one = 0 * camera.focal
+        motion = ops.concatenate([one] * 6, axis=-1)
+        views = [View(zeros(0), zeros(1), zeros(2, 2), motion)] * VIEWS
+        return cls(camera, views, zeros(1), motion, one + min(focal_precision, _FIXED), zeros(2), one)
 
 
 class Measurement(NamedTuple):
-    """One frame's parallax.
+    """One frame's parallax. Precisions are those of inverse depth.
 
     Attributes:
-        motion: Since the frame before; see `camera`.
-        horizon: Its y.
-        flow: In pixels of the frame, at a quarter of its size.
-        doubts: At a quarter of the size: the flow's mismatch, and the cost and the spread of `stereo.sweep`.
-        inverse_depth: Inverse depth, at half the size.
-        log_precision, mismatch: Those of its fit.
+        flow: To the frame before, in pixels of the frame, at a quarter of its size.
+        tracked, tracked_precision: Inverse depth from the tracks, at a quarter of the size.
+        doubts: At a quarter of the size: the flow's mismatch, how far the tracks miss any still point, and
+            the cost and the spread of `stereo.sweep`.
+        matched, matched_precision, mismatch: Inverse depth from the pictures themselves, at half the size.
+        near: The latest view that has parallax enough.
+        cut: Whether the frame has nothing in common with the one before.
     """
 
-    motion: Tensor
-    horizon: Tensor
     flow: Tensor
+    tracked: Tensor
+    tracked_precision: Tensor
     doubts: Tensor
-    inverse_depth: Tensor
-    log_precision: Tensor
+    matched: Tensor
+    matched_precision: Tensor
     mismatch: Tensor
+    near: View
+    cut: Tensor
 
 
-def log_brightness(grey: Tensor) -> Tensor:
-    """A picture that is nearly the same at any exposure."""
-    mean = ops.relu(ops.mean(grey, axis=(1, 2, 3), keepdims=True))
-    return _LOG_GAIN * ops.log(ops.relu(grey) / (mean + _DARK_MEAN) + _DARK_SHARE)
+def weighted_mean(x: Tensor, weight: Tensor) -> Tensor:
+    """Over the picture. It is 0 where nothing has any weight."""
+    return ops.sum(x * weight, axis=(1, 2), keepdims=True) / (
+        ops.sum(weight, axis=(1, 2), keepdims=True) + 1e-3
+    )
 
 
-def _rough_flow(half: Camera, track: Track, now: Tensor, before: Tensor) -> Tensor:
-    """Lucas-Kanade flow after warping by the last motion over level ground, which leaves little to find."""
-    ground = ground_inverse_depth(half.rays(now), odometry.horizon_of(track.heading))
-    guess = half.flow(ops.maximum(ground, 1 / _USUAL_DEPTH) + ops.zeros_like(now), track.motion)
-    rest = estimate(now, warp(before, guess), _ROUGH_ROUNDS, _ROUGH_CONTRAST, _ROUGH_STIFFNESS)
-    return rest + warp(guess, rest)
+def common_offset(differences: Tensor, weight: Tensor) -> Tensor:
+    """What most of some differences in log depth share."""
+    offset = weighted_mean(differences, weight)
+    for _ in range(2):
+        offset = weighted_mean(
+            differences, weight / ops.square(1 + ops.square((differences - offset) / _AGREEING))
+        )
+    return offset
 
 
-def _sharpen(camera: Camera, now: Tensor, before: Tensor, flow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """A Lucas-Kanade step with no smoothing to bias it, for windows four pixels apart.
+def _length(vectors: Tensor) -> Tensor:
+    return ops.sqrt(ops.sum(ops.square(vectors), axis=-1, keepdims=True))
 
-    Returns each window's flow, its structure tensor, and the share of its contrast that does not match.
+
+def _points(x: Tensor, views: int, stride: int) -> Tensor:
+    """Maps that are joined along the batch, view by view, as (batch, views, points, channels)."""
+    x = x[:, stride // 2 :: stride, stride // 2 :: stride]
+    _, rows, columns, channels = ops.shape(x)
+    return ops.swapaxes(ops.reshape(x, (views, -1, rows * columns, channels)), 0, 1)
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return tree.map_structure(lambda *each: ops.concatenate(each, axis=0), *parts)
+
+
+def _choose(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
+    return tree.map_structure(lambda a, b: ops.where(condition, a, b), chosen, otherwise)
+
+
+def measure(track: Track, grey: Tensor, expected: Tensor, sureness: Tensor) -> tuple[Track, Measurement]:
+    """Take in a grey frame whose sides are multiples of 8. The first is compared with itself.
+
+    Args:
+        expected, sureness: The last frame's inverse depth after its step, and a weight for each place, at
+            half the size. The results keep to its scale.
     """
-    row, column = camera.pixels(camera.rays(now))
-    there = row + flow[..., :1], column + flow[..., 1:]
-    moved, dy, dx = sample(before, *there), slope(now, 1), slope(now, 2)
-    error, inside = moved - now, camera.sees(row, column) * camera.sees(*there)
-    terms = dy * dy, dy * dx, dx * dx, dy * error, dx * error, error * error, now * now + moved * moved
-    yy, yx, xx, y, x, miss, energy = (blurred(inside * each, _WINDOW, shrink=4) for each in terms)
-    change = -solve_flow((yy, yx, xx, y, x), _STIFFNESS)
-    structure = ops.concatenate([yy, yx, xx], axis=-1)
-    return blurred(flow, 2.0, shrink=4) + change, structure, (miss + _FAINT) / (energy + _FAINT)
-
-
-def _streaming(quarter: Camera, flow: Tensor, structure: Tensor, unit_step: Tensor) -> tuple[Tensor, Tensor]:
-    """Whether the picture moves apart from any turning, and which way; see `odometry.weigh_steps`."""
-    texture = ops.sqrt(structure[..., :1] + structure[..., 2:])
-    down, right = stereo.along_epipolar(quarter, ops.zeros_like(texture), unit_step)
-    pixels = 4 * stereo.triangulate(quarter, flow / 4, unit_step) * ops.sqrt(down * down + right * right)
-    moves = pixels * ops.abs(pixels) / (pixels * pixels + _HALF_MOVING**2)
-    either_way, net = (
-        ops.sum(texture * each, axis=(1, 2), keepdims=True) / ops.sum(texture, axis=(1, 2), keepdims=True)
-        for each in (ops.abs(moves), moves)
+    camera, started, brightness = track.camera, track.seen > 0.5, log_brightness(grey)
+    small = halved(brightness)
+    new = View(
+        stored(local_contrast(brightness)),
+        stored(local_contrast(small)),
+        0 * track.views[0].flow,
+        0 * track.motion,
     )
-    moving, one_way = (
-        ops.clip(_MOVING_SLOPE * (x - _MOVING_SHARE), 0.0, 1.0) for x in (either_way, ops.abs(net))
+    before, *keys = views = _choose(started, track.views, [new] * VIEWS)
+
+    # The flow to the frame before, and through that to the key frames.
+    guess = stored(camera.scaled(0.5).flow(expected, track.motion))
+    flow = doubled(2 * rough_flow(small, ops.where(started, track.brightness, small), guess))
+    flow, _, _ = sharpen(camera, new.contrast, before.contrast, flow)
+    flows = _joined([flow, *(flow + warp(key.flow, flow / 4) for key in keys)])
+    cameras, now = _joined([camera] * VIEWS), _joined([new.contrast] * VIEWS)
+    flows, structure, miss = sharpen(
+        cameras, now, _joined([x.contrast for x in views]), blurred(flows, 0.5, grow=4)
     )
-    return moving, ops.sign(net) * one_way
-
-
-def measure(camera: Camera, track: Track, grey: Tensor) -> tuple[Track, Measurement]:
-    """Take in a grey frame whose sides are multiples of 4. The first is compared with itself."""
-    half, quarter, started = camera.scaled(0.5), camera.scaled(0.25), track.seen > 0.5
-    brightness = log_brightness(grey)
-    now, small = local_contrast(brightness), halved(brightness)
-    picture = ops.concatenate([small, local_contrast(small)], axis=-1)
-    before, picture_before = (
-        ops.where(started, track.contrast, now),
-        ops.where(started, track.picture, picture),
+    flow, texture, first_miss = (x[: ops.shape(grey)[0]] for x in (flows, structure, miss))
+    held = _held(track, new.contrast, before.contrast, flow, texture)
+    precision = stored(
+        precision_of(structure * _joined([1 - held] * VIEWS) / (1 + (miss / _LOST) ** 8), miss)
     )
 
-    flow, _, _ = _sharpen(
-        camera, now, before, doubled(2 * _rough_flow(half, track, small, picture_before[..., :1]))
-    )
-    flow, structure, miss = _sharpen(camera, now, before, blurred(flow, 0.5, grow=4))
-    structure = _TRUST * structure * ops.exp(-_MISMATCH_DECAY * miss)
-    structure = structure + ops.array([_LEAST_PRECISION, 0, _LEAST_PRECISION], "float32")
-    expected = ops.concatenate([track.motion[..., 3:], track.heading], axis=-1)
-    fitted = odometry.fit_epipolar(quarter, flow / camera.focal, structure, expected)
-    unit_step = ops.concatenate([*odometry.direction(fitted[..., 3:]), fitted[..., :3]], axis=-1)
+    carried = halved(warp(ops.concatenate([ops.log(expected), sureness], axis=-1), doubled(flow) / 2))
+    expected, sureness = stored(ops.exp(carried[..., :1])), carried[..., 1:]
+    quarter = camera.scaled(0.25)
+    x, y, _ = quarter.rays(expected)
+    places = camera.focal * ops.concatenate([y + 0 * x, x + 0 * y], axis=-1)
 
-    # A car's bouncing shows in the heading of a single step, so the horizon follows it only over metres.
-    in_motion, way = _streaming(quarter, flow, structure, unit_step)
-    at_first = ops.power(ops.minimum(_SETTLING / (track.seen + 0.5), 1.0), _SETTLING_POWER)
-    gain = in_motion * ops.maximum(
-        at_first, ops.minimum(ops.abs(track.motion[..., 2:3]) / _HEADING_METRES, _MOST_HEADING_GAIN)
-    )
-    heading = track.heading + gain * (fitted[..., 3:] - track.heading)
-    horizon = odometry.horizon_of(heading)
+    def tracks(stride: int) -> adjustment.Tracks:
+        here = _points(places, 1, stride)
+        return adjustment.Tracks(
+            here, here + _points(flows, VIEWS, stride), _points(precision, VIEWS, stride)
+        )
 
-    matches = odometry.road_matches(camera, now, before, unit_step, horizon)
-    belief, step, agreeing = odometry.weigh_steps(track.belief, matches, in_motion, way)
-    belief, step = ops.where(started, belief, track.belief), ops.where(started, step, 0.0)
-    motion = ops.concatenate([step * unit_step[..., :3], unit_step[..., 3:]], axis=-1)
-    # The scale is learned from a step over visible ground, kept at a stop, and slowly lost without ground.
-    found = (
-        in_motion
-        * ops.clip(ops.abs(step) / _LEAST_STEP - 1, 0.0, 1.0)
-        * ops.clip(agreeing - _LEAST_AGREEING, 0.0, 1.0)
+    motions = ops.concatenate([composed(track.motion, each.motion) for each in views], axis=1)
+    turning = ops.max(_length(motions[..., 3:5]), axis=1, keepdims=True) > _LEAST_TURN
+    start = adjustment.Solution(motions, ops.log(camera.focal), _points(expected, 1, 2))
+    solution, gained, sure = adjustment.adjust(
+        tracks(2), start, ops.where(turning, track.focal_precision, _FIXED), -ops.mod(track.seen + 1, 2.0)
     )
-    scale = ops.maximum(found, track.scale * (1 - _SCALE_LOSS * ops.abs(way)))
+    lasting = _FOCAL_KEPT * track.focal_precision + gained
+    free = ops.logical_and(turning, track.focal_precision < _FIXED)
+    focal_precision = ops.where(free, ops.maximum(lasting, track.focal_precision), track.focal_precision)
+    camera = camera._replace(focal=ops.where(free, ops.exp(solution.log_focal), camera.focal))
 
-    inverse_depth, doubts = stereo.sweep(half, picture[..., 1:], picture_before[..., 1:], motion)
-    inverse_depth, *_ = stereo.refine(camera, now, before, motion, doubled(inverse_depth))
-    inverse_depth, *fit = stereo.refine(camera, now, before, motion, inverse_depth)
-    measurement = Measurement(
-        motion, horizon, flow, ops.concatenate([miss, doubts], axis=-1), inverse_depth, *fit
+    # Parallax has no scale of its own, so it keeps to that of the depth so far.
+    ratio = ops.maximum(solution.inverse_depth, 0.1 * start.inverse_depth) / start.inverse_depth
+    relative = sure * ops.square(start.inverse_depth)
+    scale = ops.exp(
+        common_offset(ops.log(ratio), _points(sureness, 1, 2) * relative / (relative + _AGREEING**-2))
     )
-    return fixed((Track(now, picture, motion, heading, belief, scale, track.seen + 1), measurement))
+    motions = stretched(solution.motions, scale)
+    found = adjustment.triangulate(
+        tracks(1), adjustment.Solution(motions, solution.log_focal, _points(expected, 1, 1))
+    )
+    tracked, tracked_precision, off = (ops.reshape(each, ops.shape(expected)) for each in found)
+
+    # A track that was lost is taken up again where geometry puts it.
+    motions = [motions[:, at : at + 1] for at in range(VIEWS)]
+    rigid = _joined([camera.scaled(0.25)] * VIEWS).flow(_joined([tracked] * VIEWS), _joined(motions)) * 4
+    flows = rigid + (flows - rigid) / (1 + ops.square(ops.square(miss / _TRUSTED_MISS)))
+    views = [
+        x._replace(flow=a, motion=b) for x, a, b in zip(views, ops.split(flows, VIEWS), motions, strict=True)
+    ]
+
+    mean = ops.mean(expected, axis=(1, 2), keepdims=True)
+    parallax = [camera.focal * mean * _length(x.motion[..., :3] * ops.array([1.0, 1.0, 0.4])) for x in views]
+    near, far = _choose(
+        parallax[0] > _SWEPT, views[:2], _choose(parallax[1] > _SWEPT, views[1:], views[:0:-1])
+    )
+    shrink = _USUAL_INVERSE / mean
+    near_motion, far_motion = (stretched(each.motion, 1 / shrink) for each in (near, far))
+    inverse, doubts = stereo.sweep(camera.scaled(0.5), new.small, near.small, near_motion)
+    inverse, log_precision, _ = stereo.refine(
+        camera, new.contrast, near.contrast, near_motion, doubled(inverse)
+    )
+    inverse, log_precision, mismatch = stereo.refine(camera, new.contrast, far.contrast, far_motion, inverse)
+    doubts = ops.concatenate([first_miss, off, doubts], axis=-1)
+    matched = inverse / shrink, (ops.exp(log_precision) - 1) * shrink * shrink, mismatch
+
+    cut = weighted_mean(first_miss, texture[..., :1] + texture[..., 2:]) > _CUT
+    matching = ops.split(ops.mean(precision[..., :1], axis=(1, 2), keepdims=True), VIEWS)
+    stale = (
+        (parallax[1] > _ENOUGH)
+        | (_length(motions[1][..., 3:]) > _MOST_TURN)
+        | (matching[1] < _LEAST_MATCHING * matching[0])
+    )
+    track = Track(
+        camera,
+        [new, *_choose(stale, views[:2], views[1:])],
+        small,
+        motions[0],
+        focal_precision,
+        held,
+        track.seen + 1,
+    )
+    return fixed((track, Measurement(flow, tracked, tracked_precision, doubts, *matched, near, cut)))
+
+
+def _held(track: Track, now: Tensor, before: Tensor, flow: Tensor, structure: Tensor) -> Tensor:
+    """What keeps its place in the picture while the scene streams past."""
+    change, energy = (
+        blurred(x, 3.0, shrink=4) for x in (ops.square(now - before), now * now + before * before)
+    )
+    textured, speed = energy / (energy + 0.1), _length(flow)
+    streaming = weighted_mean(
+        speed * speed / (speed * speed + _STREAMING**2), structure[..., :1] + structure[..., 2:]
+    )
+    still = 1 / (1 + ops.square(ops.square(change / (0.06 * energy + 1e-3))))
+    rate = ops.maximum(_HELD_RATE, 1 / (track.seen + 1)) * ops.clip(4 * streaming - 1.2, 0.0, 1.0)
+    return track.held + rate * textured * (still - track.held)

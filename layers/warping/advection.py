@@ -8,17 +8,27 @@ from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.motion import camera_jitter
 from precnet_keras.layers.motion.optical_flow import slope
 from precnet_keras.layers.resampling import named_channels, smooth, stored
-from precnet_keras.layers.warping.maps import dot, enlarge_stored, overall, shrink
-from precnet_keras.layers.warping.memory import LOOKS, Memory, Tracks
+from precnet_keras.layers.warping.maps import dot, enlarge_stored, overall, shrink, total
+from precnet_keras.layers.warping.memory import HINDSIGHT, LOOKS, Memory, Tracks
 from precnet_keras.layers.warping.motion import camera_flow, follow, inside
 
-TURNS = ("faster", "in place", "neighbours", "leader", "camera", "measured", "usual", "acceleration")
+TURNS = (
+    "faster",
+    "in place",
+    "neighbours",
+    "camera",
+    "measured",
+    "jitter",
+    "usual",
+    "acceleration",
+    "earlier acceleration",
+)
 """The changes to the flow that the network weighs. Where nothing moves they are zero."""
 
-CONTROLS = {"turns": len(TURNS), "jitter": 1, "free": 2, "farther": 1, "camera travel": 1}
-CUES, STEERING = LOOKS + 2 * len(TURNS) + 14, sum(CONTROLS.values())
+CONTROLS = {"turns": len(TURNS), "free": 2, "farther": 1, "camera travel": 1}
+CUES, STEERING = LOOKS + HINDSIGHT + 2 * len(TURNS) + 13, sum(CONTROLS.values())
 _SLOW, _LEAST_SPEED = 0.03, 0.5  # pixels a frame: a slower flow has hardly any size, or direction
-_LEAST_CERTAINTY, _LEAST_SHARE = 0.01, 0.02
+_LEAST_CERTAINTY = 0.01
 _FASTEST, _FARTHEST = 1e3, 1e4  # pixels, far beyond any real motion. A long forecast could overflow.
 OLDEST = 16.0
 """Frames. The network is told of no greater age."""
@@ -71,25 +81,15 @@ def advect(memory: Memory, latest: Trajectory, jitter: Tensor) -> tuple[Extrapol
     tracks = stored(follow(memory.tracks, displacement))
     t, drift = Tracks.unpacked(tracks), camera_flow(travel, flow)
 
-    # The flow at a still place never looks at what is coming towards it, so that is looked for apart.
-    own = latest.flow - camera
-    moving = dot(own, own) / (dot(own, own) + _LEAST_SPEED**2)
-    nearby = smooth(shrink(stored(shrink(stored(ops.concatenate([flow, moving * own, moving], axis=-1))))))
-    nearby = ops.concatenate([nearby[..., :2], nearby[..., 2:4] / (nearby[..., 4:] + _LEAST_SHARE)], axis=-1)
-    around, lead = ops.split(enlarge_stored(enlarge_stored(nearby)), 2, axis=-1)
-    leader = stored(follow(latest.flow, camera + lead))
-
-    others = [1.5 * flow, latest.flow + shift, around, leader + shift, camera, t.flow]
-    turns = [*(each - flow for each in others), t.usual_flow - t.flow, t.change]
+    around = enlarge_stored(enlarge_stored(smooth(shrink(stored(shrink(flow))))))
+    others = [1.5 * flow, latest.flow + shift, around, camera, t.flow, flow - shift]
+    turns = [*(each - flow for each in others), t.usual_flow - t.flow, t.change, t.earlier_change]
     turns = stored(ops.concatenate([each[..., at : at + 1] for at in (0, 1) for each in turns], axis=-1))
     down, right = ops.split(turns, 2, axis=-1)
     squares, square = down * down + right * right, dot(flow, flow)
 
     def size(squared: Tensor) -> Tensor:
         return 0.3 * ops.log(squared + _SLOW**2) + 0.5
-
-    def apart(a: Tensor, b: Tensor) -> Tensor:
-        return size(dot(a - b, a - b))
 
     told = ops.minimum(age, OLDEST)
     whole_frame = [
@@ -101,11 +101,11 @@ def advect(memory: Memory, latest: Trajectory, jitter: Tensor) -> tuple[Extrapol
     ]
     cues = [
         t.looks,
+        t.hindsight,
         size(squares),
         4 * (down * flow[..., :1] + right * flow[..., 1:]) / (squares + square + _SLOW**2),
         flow / ops.sqrt(square + _LEAST_SPEED**2),
-        apart(leader, camera + lead),
-        apart(displacement, drift),
+        size(dot(displacement - drift, displacement - drift)),
         0.5 * ops.log(follow(memory.certainty, drift) + _LEAST_CERTAINTY),
         ops.tanh(4 * ops.concatenate([slope(flow[..., :1], 1), slope(flow[..., 1:], 2)], axis=-1)),
         2 - 2 * inside(0.5 * displacement),
@@ -122,9 +122,9 @@ def steer(latest: Trajectory, extrapolation: Extrapolation, swerve: Tensor, cont
         swerve: A change in the camera's motion that the extrapolation lacks.
     """
     c, (flow, _, travel, history, age) = named_channels(controls, CONTROLS), extrapolation.trajectory
-    turns = [ops.sum(c["turns"] * x, -1, keepdims=True) for x in ops.split(extrapolation.turns, 2, axis=-1)]
+    turns = [total(c["turns"] * x) for x in ops.split(extrapolation.turns, 2, axis=-1)]
     free = 0.25 * c["free"] * ops.sqrt(ops.sqrt(ops.stop_gradient(dot(flow, flow)) + _SLOW**2))
-    flow = flow + ops.concatenate(turns, -1) + free + c["jitter"] * extrapolation.jitter
+    flow = flow + ops.concatenate(turns, -1) + free
     flow = stored(ops.clip(flow + camera_flow(swerve, flow), -_FASTEST, _FASTEST))
     before = stored(follow(latest.displacement, flow))
     # The later a forecast, the more it may also take back of the way so far.

@@ -24,21 +24,13 @@ from precnet_keras.layers.warping.maps import (
 from precnet_keras.layers.warping.memory import Memory, Tracks
 from precnet_keras.layers.warping.motion import camera_flow, follow
 
-_GUESSES = (-0.3, 0.3)  # how much farther than the trajectory each of two further guesses goes, untrained
-GUESSING, SIGHTS = 2 * len(_GUESSES), 16
+_SLOWER = 0.7  # the share of the trajectory that a second guess goes, untrained
+GUESSING, SIGHTS = 2, 15
 
 # What is taken from each share before its sigmoid, so that an untrained network mixes in little.
-RELUCTANCE = {"background": 3, "soft": 3, "soft colour": 3, "slower": 1, "faster": 2, "blur": 2, "wider": 2}
+RELUCTANCE = {"background": 3, "soft": 3, "second guess": 1, "blur": 2, "wider": 2}
 _SHARE_SLOPE, _MOST_DOUBT = 3, 8.0
-CONTROLS = {
-    "shares": len(RELUCTANCE),
-    "novelty": 2,
-    "blur": 2,
-    "streak": 2,
-    "light": 2,
-    "paint": 4,
-    "doubt": 1,
-}
+CONTROLS = {"shares": len(RELUCTANCE), "novelty": 2, "blur": 2, "paint": 4, "doubt": 1}
 MIXING = sum(CONTROLS.values())
 
 
@@ -47,7 +39,7 @@ class Sketch(NamedTuple):
 
     Attributes:
         flow: The displacement at the frame's size.
-        guesses: The picture at half the size, moved less far and farther.
+        second_guess: The picture at half the size, moved another distance.
         error: The error to expect at each place, by the errors so far.
     """
 
@@ -55,7 +47,7 @@ class Sketch(NamedTuple):
     picture: Tensor
     novelty: Tensor
     background: Tensor
-    guesses: list[Tensor]
+    second_guess: Tensor
     error: Tensor
 
 
@@ -65,24 +57,18 @@ def sketch(memory: Memory, tracks: Tracks, trajectory: Trajectory, flow: Tensor,
     both = warp(ops.concatenate([memory.picture, memory.novelty], axis=-1), flow)
     picture, novelty = map(stored, ops.split(both, 2, axis=-1))
     background = stored(warp(memory.background, camera_flow(travel, flow)))
-    small, drift, c = (
-        stored(shrink(memory.picture)),
-        camera_flow(travel, way),
-        ops.split(controls, GUESSING, -1),
-    )
-    guesses = [
-        stored(follow(small, stored((1 + farther + c[2 * at]) * way + c[2 * at + 1] * drift)))
-        for at, farther in enumerate(_GUESSES)
-    ]
+    farther, drifting = ops.split(controls, GUESSING, -1)
+    other_way = stored((_SLOWER + farther) * way + drifting * camera_flow(travel, way))
+    guess = stored(follow(stored(shrink(memory.picture)), other_way))
     error = tracks.usual_error * ops.sqrt(ops.minimum(trajectory.age, OLDEST)) + QUIET
-    return Sketch(flow, picture, ops.stop_gradient(novelty), background, guesses, stored(error))
+    return Sketch(flow, picture, ops.stop_gradient(novelty), background, guess, stored(error))
 
 
 def sights(sketch: Sketch, trajectory: Trajectory) -> Tensor:
     """What the painter sees: `SIGHTS` channels at half the frame's size, in units of the expected error."""
     patches = stored(to_patches(grey(sketch.picture), 2))
     small, way = stored(grey(patches)), trajectory.displacement
-    others = [stored(shrink(grey(sketch.background))), *map(grey, sketch.guesses)]
+    others = [stored(shrink(grey(sketch.background))), grey(sketch.second_guess)]
     seen = [
         patches - smooth(small),
         stored(to_patches(grey(sketch.novelty), 2)),
@@ -91,12 +77,10 @@ def sights(sketch: Sketch, trajectory: Trajectory) -> Tensor:
     seen.append(stored(shrink(grey(ops.abs(sketch.background - sketch.picture)))))
     stretch = ops.concatenate([slope(way, 1), slope(way, 2)], axis=-1)
     seen = stored(ops.concatenate([stored(ops.concatenate(seen, -1)) / (3 * sketch.error), stretch], axis=-1))
-    return ops.stop_gradient(stored(2 * ops.tanh(seen)))
+    return ops.stop_gradient(2 * ops.tanh(seen))
 
 
-def mix(
-    sketch: Sketch, memory: Memory, tracks: Tracks, controls: Tensor, changing: Tensor
-) -> tuple[Tensor, Tensor]:
+def mix(sketch: Sketch, memory: Memory, controls: Tensor, changing: Tensor) -> tuple[Tensor, Tensor]:
     """The frame to expect, and its expected absolute error at half the size.
 
     Args:
@@ -104,13 +88,11 @@ def mix(
     """
     c = named_channels(changing * controls, CONTROLS)
     shares = changing * ops.sigmoid(_SHARE_SLOPE * c["shares"] - ops.array([*RELUCTANCE.values()], "float32"))
-    slower, faster, *softer = ops.split(stored(shares[..., 3:]), 4, axis=-1)
+    second, *softer = ops.split(stored(shares[..., 2:]), 3, axis=-1)
     settings = enlarge_stored(
-        ops.concatenate([shares[..., :3], 0.5 * c["novelty"], 0.25 * c["blur"]], axis=-1)
+        ops.concatenate([shares[..., :2], 0.5 * c["novelty"], 0.25 * c["blur"]], axis=-1)
     )
-    reveal, soft, soft_colour, persist, persist_colour, blur_down, blur_across = ops.split(
-        settings, 7, axis=-1
-    )
+    reveal, soft, persist, persist_colour, blur_down, blur_across = ops.split(settings, 6, axis=-1)
 
     x, spread = sketch.picture, sampling_blur(ops.stop_gradient(sketch.flow))
     x = stored(x + persist * sketch.novelty + persist_colour * (sketch.novelty - grey(sketch.novelty)))
@@ -121,14 +103,9 @@ def mix(
     )
     x = stored(blend(x, sketch.background, reveal))
 
-    # Where the network is unsure it turns to a soft picture, which may also follow the other guesses.
-    small = stored(shrink(x))
-    y = stored(blend(blend(small, sketch.guesses[0], slower), sketch.guesses[1], faster))
-    y = stored(y + 0.25 * (c["streak"][..., :1] * curvature(y, 1) + c["streak"][..., 1:] * curvature(y, 2)))
-    towards = stored(enlarge_stored(soften(y, softer)) - x)
-    x = x + soft * towards + (1 - soft) * soft_colour * (towards - grey(towards))
-
-    light = c["light"][..., :1] * tracks.light + 0.5 * c["light"][..., 1:] * sketch.error * small
-    x = x + enlarge_stored(light) + stored(from_patches(0.5 * sketch.error * c["paint"], 2))
+    # Where the network is unsure it turns to a soft picture, which may also follow the second guess.
+    small = stored(blend(stored(shrink(x)), sketch.second_guess, second))
+    x = blend(x, enlarge_stored(soften(small, softer)), soft)
+    x = x + stored(from_patches(0.5 * sketch.error * c["paint"], 2))
     doubt = sketch.error * ops.exp(ops.clip(controls[..., -1:], -_MOST_DOUBT, _MOST_DOUBT))
     return within_range(x, memory.picture), doubt

@@ -29,10 +29,15 @@ def enlarge(x: Tensor) -> Tensor:
     return ops.reshape(x, (batch, 2 * height, 2 * width, channels))
 
 
+def total(x: Tensor) -> Tensor:
+    """The sum over a few channels."""
+    first, *others = ops.split(x, x.shape[-1], axis=-1)  # XLA reduces so short an axis slowly
+    return sum(others, first)
+
+
 def grey(x: Tensor) -> Tensor:
     """The mean over the channels."""
-    first, *others = ops.split(x, x.shape[-1], axis=-1)  # XLA reduces so short an axis slowly
-    return sum(others, first) / x.shape[-1]
+    return total(x) / x.shape[-1]
 
 
 def overall(x: Tensor) -> Tensor:

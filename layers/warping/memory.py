@@ -10,10 +10,12 @@ from precnet_keras.layers.cell import Units
 from precnet_keras.layers.motion import camera_jitter
 from precnet_keras.layers.motion.optical_flow import curvature, slope, warp
 from precnet_keras.layers.resampling import named_channels, smooth, stored
+from precnet_keras.layers.warping import hindsight
 from precnet_keras.layers.warping.maps import QUIET, blend, dot, enlarge_stored, grey, overall, shrink
 from precnet_keras.layers.warping.motion import camera_flow, fit_camera, follow, inside, measure_flow
 
 _RECENT = 0.35  # the newest frame's share in a running mean
+_LATELY = 0.4  # the same for hindsight
 _FADING = 0.5  # the share of the novelty that lasts into the next frame
 _LASTING = 0.92  # the share of its certainty that the background keeps from frame to frame
 _HALF_TEXTURE = 1e-3  # the squared slope at which a pixel counts half in the camera's motion
@@ -26,7 +28,7 @@ _USUAL_DIFFERENCE = 0.02  # of brightness
 STILL = 1e-5
 """A mean difference between frames, below which the picture stands still."""
 
-SIGNS_OF_A_CUT, LOOKS = 4, 16
+SIGNS_OF_A_CUT, LOOKS, HINDSIGHT = 4, 15, 14
 
 
 class Tracks(NamedTuple):
@@ -35,8 +37,9 @@ class Tracks(NamedTuple):
     flow: Tensor
     usual_flow: Tensor  # its running mean
     change: Tensor  # how it differed from the flow before, beyond the camera's jitter
+    earlier_change: Tensor
     usual_error: Tensor  # the running mean of the prediction's
-    light: Tensor  # the mean warp residual, which is how the light changed
+    hindsight: Tensor  # the running means of `HINDSIGHT` cues
     looks: Tensor  # `LOOKS` cues for the network
 
     @classmethod
@@ -45,7 +48,7 @@ class Tracks(NamedTuple):
         return cls(**named_channels(packed, _TRACK_WIDTHS))
 
 
-_TRACK_WIDTHS = dict(zip(Tracks._fields, (2, 2, 2, 1, 1, LOOKS), strict=True))
+_TRACK_WIDTHS = dict(zip(Tracks._fields, (2, 2, 2, 2, 1, HINDSIGHT, LOOKS), strict=True))
 TRACK_CHANNELS = sum(_TRACK_WIDTHS.values())
 
 
@@ -73,6 +76,7 @@ class Observation(NamedTuple):
         before: The frame before, or the prediction that stood in for it.
         tracks: The memory's, moved to where things were expected in this frame.
         travel: How far the camera moved between the last real frame and `before`.
+        flow, turns: The flow that was predicted for this frame, and the changes that it was weighed from.
         started: 1 if there has been a real frame before.
     """
 
@@ -82,12 +86,14 @@ class Observation(NamedTuple):
     before: Tensor
     tracks: Tracks
     travel: Tensor
+    flow: Tensor
+    turns: Tensor
     started: Tensor
 
 
 def mean_difference(a: Tensor, b: Tensor) -> Tensor:
-    """Of two pictures, as (batch, 1, 1, 1)."""
-    return ops.mean(ops.abs(a - b), axis=(1, 2, 3), keepdims=True)
+    """Of two pictures, as (batch, 1, 1, 1). XLA would merge an `abs` into the mean, and be slower for it."""
+    return ops.mean(ops.where(a > b, a - b, b - a), axis=(1, 2, 3), keepdims=True)
 
 
 def update(
@@ -157,13 +163,19 @@ def update(
         ops.log(sizes[..., 1:] / unexplained),
         2 * ops.log(usual_error / error),
         2 * ops.tanh(persistence / ops.square(unexplained)),
-        ops.tanh(ops.concatenate([light, steady * old.light], -1) / unexplained),
+        ops.tanh(light / unexplained),
         ops.tanh(3 * small - 1.5),
         1 - shrink(grey(new.measured)),
         steady * ops.tanh(dot(change - jitter, old.change) / (dot(old.change, old.change) + _HALF_STILL)),
     ]
-    usual_flow = blend(old.usual_flow, flow, recent)
-    tracks = ops.concatenate([flow, usual_flow, change - jitter, usual_error, light, *looks], axis=-1)
+    wrong = stored(grey(new.error))
+    lessons = [
+        hindsight.of_flow(stored(steady * (flow - new.flow)), new.turns),
+        same * hindsight.of_pixels(wrong, stored(shade + wrong), [shade_before, grey(background)]),
+    ]
+    lately = blend(old.hindsight, ops.concatenate(lessons, axis=-1), blend(1.0, _LATELY, steady))
+    motions = [flow, blend(old.usual_flow, flow, recent), change - jitter, steady * old.change]
+    tracks = ops.concatenate([*motions, usual_error, lately, *looks], axis=-1)
 
     # The background is a mean in which a frame counts the more, the stiller it was behind the camera.
     own, drift = flow - camera_flow(camera, flow), camera_flow(camera + new.travel, flow)

@@ -83,7 +83,8 @@ class PreCNetFlowCell(Cell):
         self.up = [BottleneckGRU(2 * A[i], R[i], name=f"up_{i}", dtype=policy) for i in upper]
         self.down = [BottleneckGRU(0, R[i], name=f"down_{i}", dtype=policy) for i in upper]
         self.advice = [dense(f"advice_{i - 1}", [R[i]], 4 * R[i - 1], 2.0) for i in upper]
-        self.gist, self.mix = dense("gist", [R[-1]], R[-1]), dense("down_0", [R[0]], R[0], _RELU_GAIN)
+        self.gists = [dense("gist_0", [R[0], R[1]], R[0]), dense("gist", [R[-1]], R[-1])]
+        self.mix = dense("down_0", [R[0]], R[0], _RELU_GAIN)
         self.decoders = [
             dense("ahat_0", [R[0]], advection.STEERING + drawing.GUESSING, 0.0),
             *(dense(f"ahat_{i}", [R[i]], A[i], 0.3) for i in upper),
@@ -116,7 +117,9 @@ class PreCNetFlowCell(Cell):
         units, predicted = Units(), state.Ahat[0]
         seen = ops.logical_and(measured, ops.logical_not(extrapolate))
         frame = units.tap("Abu0", ops.where(seen, frame, predicted))
-        missed = ops.subtract(*ops.split(units.tap("Ebu0", self.error(predicted, frame)), 2, axis=-1))
+        missed, errors = predicted - frame, self.error(predicted, frame)
+        if (shown := units.tap("Ebu0", errors)) is not errors:  # It is clamped.
+            missed = ops.subtract(*ops.split(shown, 2, axis=-1))
         # Each step learns from its own error how to steer, which is quick.
         frame, missed, past = fixed((frame, missed, state))
         memory, repeated = past.memory, cadence.expects_repeat(past.cadence)
@@ -124,7 +127,8 @@ class PreCNetFlowCell(Cell):
         started = ops.cast(past.steered.age > 0, "float32")
         if extrapolate is not True:
             tracks, travel = Tracks.unpacked(past.extrapolation.tracks), past.trajectory.travel
-            new = Observation(frame, missed, ops.cast(seen, "float32"), past.latest, tracks, travel, started)
+            expected = tracks, travel, past.steered.flow, past.extrapolation.turns
+            new = Observation(frame, missed, ops.cast(seen, "float32"), past.latest, *expected, started)
             fresh, jitter, steady = update(memory, new, self._continuity, units)
             history = camera_jitter.remember(past.trajectory.jitter_history, jitter, steady)
             flow = Tracks.unpacked(fresh.tracks).flow
@@ -157,12 +161,12 @@ class PreCNetFlowCell(Cell):
 
     def predict(self, state: FlowState) -> tuple[FlowState, Units]:
         R, Ahat, units = list(state.R), list(state.Ahat), Units()
-        advice = self.gist.convolve(overall(R[-1]))
+        advice = self.gists[-1].convolve(overall(R[-1]))
         for i in range(self.top, 0, -1):
             R[i] = units.tap(f"Rtd{i}", self.down[i - 1].update(R[i], advice=advice))
             Ahat[i] = units.tap(f"Ahat{i}", self.decoders[i].convolve(R[i]))
             advice = from_patches(self.advice[i - 1].convolve(R[i]), 2)
-        advised = ops.relu(R[0] + advice)
+        advised = ops.relu(R[0] + advice + self.gists[0].convolve(overall(ops.relu(R[0])), overall(R[1])))
         R[0] = units.tap("Rtd0", advised + ops.relu(self.mix.convolve(advised)))
 
         memory, extrapolation = fixed(state.memory), fixed(state.extrapolation)
@@ -172,16 +176,13 @@ class PreCNetFlowCell(Cell):
         steering, guessing = ops.split(
             0.5 * changing * self.decoders[0].convolve(R[0]), [advection.STEERING], -1
         )
-        extrapolation = extrapolation._replace(jitter=state.extrapolation.jitter)
         steered = advection.steer(state.trajectory, extrapolation, swerve, steering)
         repeats = cadence.expects_repeat(state.cadence)
         flow = ops.where(repeats, state.trajectory.displacement, steered.displacement)
         flow = units.tap("flowhat", enlarge_stored(flow))
         sketch = drawing.sketch(memory, tracks, steered, flow, 0.5 * guessing)
         painter = self._paint(drawing.sights(sketch, steered), R[0])
-        expected, doubt = drawing.mix(
-            sketch, memory, tracks, 0.5 * self.painter[-1].convolve(painter), changing
-        )
+        expected, doubt = drawing.mix(sketch, memory, 0.5 * self.painter[-1].convolve(painter), changing)
 
         Ahat[0] = units.tap(
             "expectation" if self.keep_peaks else "Ahat0", ops.where(repeats, state.latest, expected)

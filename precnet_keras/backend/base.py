@@ -107,9 +107,9 @@ class Backend:
         raise NotImplementedError
 
     def kept_trace(
-        self, function: Callable[..., Any], tensors: list[Tensor], path: Path
+        self, function: Callable[..., Any], tensors: list[Tensor], path: Path | None
     ) -> Callable[..., Any]:
-        """A function from tensors like these to a list of tensors, compiled, and traced if `path` is new."""
+        """A function from tensors like these to a list of tensors, compiled. Any `path` keeps its trace."""
         raise NotImplementedError
 
     # Keras's training and saving

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 from precnet_keras.backend.current import BACKEND
 
 _WIDE = 50_000  # input channels times output channels, from which Winograd repays the time to compile
+_WIDE_STREAM = 12_000  # the same for a stream, whose one step compiles sooner
 _CACHED_PIXELS = 128 * 160  # a CPU is fastest on maps that stay in its cache
 _FEW_STEPS = 16  # they take less time uncompiled than tracing and loading a compiled step does
 _STREAMED_CLIPS = 8  # at once, on an accelerator
@@ -71,7 +72,7 @@ def plan(
     float32 = network.compute_dtype == "float32"
     wide = float32 and network.widest_convolution >= (2 * _WIDE if frugal else _WIDE)
     if task == "stream":
-        return Plan(xla, wide, 1)
+        return Plan(xla, float32 and network.widest_convolution >= _WIDE_STREAM, 1)
 
     height, width = frame_size
     fitting = max(1, _CACHED_PIXELS // (height * width)) if height and width and not distributed else None

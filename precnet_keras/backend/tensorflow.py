@@ -115,6 +115,14 @@ class TensorFlow(Backend):
             os.environ.update({} if theirs is None else {"TF_XLA_FLAGS": theirs})
 
     def kept_trace(
+        self, function: Callable[..., Any], tensors: list[Tensor], path: Path | None
+    ) -> Callable[..., Any]:
+        traced = self._from_file(function, tensors, path) if path else self.compiled(function)
+        # A call of the `tf.function` itself would work out the type of every tensor again.
+        program = traced.get_concrete_function(*tensors)  # type: ignore[attr-defined]
+        return lambda *given: program.inference_fn.call_flat(*given, *program.captured_inputs)
+
+    def _from_file(
         self, function: Callable[..., Any], tensors: list[Tensor], path: Path
     ) -> Callable[..., Any]:
         """The file is a line that describes the results, and then the program in StableHLO."""

@@ -1,6 +1,6 @@
-"""Keep a command's traced programs in the compile cache, since tracing takes longer than loading Keras.
+"""Keep a stream's traced step: in memory, for quick calls, and for later commands in the compile cache.
 
-A trace depends on all the Python that made it. So this is only for a process that runs nothing but the
+A trace depends on all the Python that made it. So it is stored only by a process that runs nothing but the
 package, whose source is then part of each entry's name.
 """
 
@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import keras
-from keras import tree
+import numpy as np
+from keras import ops, tree
 
 from precnet_keras.backend import compile_cache
 from precnet_keras.backend.current import BACKEND
@@ -28,13 +29,16 @@ def compiled(function: Function, identity: object, like: Function) -> Function:
         like: Gives, for the same arguments, something that is nested as the function's result is.
     """
     folder = compile_cache.start()
-    if not (folder and user_code.only_ours and BACKEND.keeps_traces and BACKEND.on_cpu_path()):
+    if not (BACKEND.keeps_traces and BACKEND.on_cpu_path()):
         return BACKEND.compiled(function, True)
+    folder = folder if user_code.only_ours else None
     programs: dict[Any, Function] = {}
 
     def call(*arguments: Any) -> Any:
         leaves = tree.flatten(arguments)
-        tensors = [x for x in leaves if x is not None]
+        tensors = [
+            ops.convert_to_tensor(x) if isinstance(x, np.ndarray) else x for x in leaves if x is not None
+        ]
         kinds = tuple(x if x is None else (tuple(x.shape), x.dtype.name) for x in leaves)
 
         def flat(*given: Any) -> list[Any]:
@@ -44,11 +48,14 @@ def compiled(function: Function, identity: object, like: Function) -> Function:
 
         # The names of a dict's entries, such as clamps, tell programs apart too.
         if (key := (kinds, repr(tree.map_structure(lambda _: 0, arguments)))) not in programs:
-            name = hashlib.sha256(repr((key, identity, keras.__version__, _source())).encode()).hexdigest()
-            programs[key] = BACKEND.kept_trace(flat, tensors, folder / f"trace_{name}")
+            programs[key] = BACKEND.kept_trace(flat, tensors, folder and folder / _name(key, identity))
         return tree.pack_sequence_as(like(*arguments), programs[key](*tensors))
 
     return call
+
+
+def _name(*facts: object) -> str:
+    return "trace_" + hashlib.sha256(repr((*facts, keras.__version__, _source())).encode()).hexdigest()
 
 
 @functools.cache

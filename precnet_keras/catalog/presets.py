@@ -68,9 +68,9 @@ PRESETS = {
     "precnet_patches": Preset(
         "Our PreCNet for long forecasts, on 4x4 patches",
         "PreCNet",
-        _precnet(112, 128, patch=4, bottleneck=True, LSTM_inner_activation="sigmoid"),
+        _precnet(128, 192, patch=4, bottleneck=True, LSTM_inner_activation="sigmoid"),
         (1, 0),
-        1_299_072,
+        2_031_984,
     ),
     "precnet_patches_small": Preset(
         "The same for minutes on a CPU",
@@ -84,7 +84,7 @@ PRESETS = {
         "PreCNetFlow",
         {"channels": 3, "widths": (32, 48, 80, 96)},
         (1, 0, 0, 0),
-        702_900,
+        705_644,
         ("motion", "motion"),
         {"keep_peaks": True, "loss": "rmse"},  # SSIM teaches it to drop rain that it cannot place.
         ("PreCNetMotion", "PreCNetWarp"),
@@ -138,11 +138,12 @@ PRESETS = {
     ),
     "preludenet_motion": Preset(
         "Our PreludeNet that measures parallax and the camera's motion",
-        "PreludeNetMotion",
-        {"channels": 3, "widths": (32, 48, 64, 64), "depth_error": "relative", "depth_weight": 2.0},
+        "PreludeNetSfM",
+        {"channels": 3, "widths": (40, 56, 80, 80), "depth_error": "relative", "depth_weight": 2.0},
         (1, 1),
-        576_652,
+        527_168,
         ("depth_motion", "depth_motion"),
+        formerly=("PreludeNetMotion",),
     ),
 }
 _RESERVED = frozenset(PRESETS)  # Users' programs register networks of their own under the baselines' names.

@@ -36,7 +36,15 @@ DEFAULT, DEPTH = "precnet_motion", "preludenet_motion"
 #: The default model of release 0.3.0, which a `normal.npz` of that time needs.
 EARLIER = "precnet_motion_030"
 #: Our own, inside the package.
-PACKAGED = (DEFAULT, DEPTH, "preludenet_tiny", "precnet_small_everyday", "prednet_small_everyday", EARLIER)
+PACKAGED = (
+    DEFAULT,
+    DEPTH,
+    "preludenet_tiny",
+    "precnet_small_everyday",
+    "prednet_small_everyday",
+    "precnet_moving_mnist",
+    EARLIER,
+)
 NAMES = (*PACKAGED, *PUBLISHED)
 #: The rate of the footage that the authors trained on. Their files do not record it.
 PUBLISHED_FPS = 10.0

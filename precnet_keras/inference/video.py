@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from precnet_keras.data_utils.io.progress import frame_bar, note
 from precnet_keras.data_utils.loading import Data, is_raw, name_of, open_footage, select_recordings
 from precnet_keras.data_utils.preprocessing import DEFAULT_FPS
 from precnet_keras.data_utils.readers.live import LiveSource
-from precnet_keras.data_utils.signals import KEY
+from precnet_keras.data_utils.signals import KEY, columns_for
 from precnet_keras.data_utils.transforms import check_channels, resize, with_channels
 from precnet_keras.data_utils.types import Frame
 from precnet_keras.inference.forecaster import Forecastable, as_forecaster, require_finite, signal_columns
@@ -87,6 +87,7 @@ class Video:
         recording: The name of one of several recordings. By default the newest or first, or with `every` all.
         stretch: Stretch each frame to the size that the model was trained on, after it has been read.
         own_rate: Keep a file's rate, if the model can follow it and was not fine-tuned at another.
+        told: Signals that the stream's `step` takes by their names, for each frame itself.
         **reading: For `read_footage`.
 
     Attributes:
@@ -104,6 +105,7 @@ class Video:
         every: bool = False,
         stretch: bool = False,
         own_rate: bool = False,
+        told: Sequence[str] = (),
         **reading: Any,
     ) -> None:
         self.name, self._stretch = name_of(source), stretch
@@ -118,7 +120,9 @@ class Video:
         self.frame_format, found, self.span, sources, counts = open_footage(source, **reading)
         forecaster.suit(self.frame_format, self.span)
         self.model, clips = forecaster.model, list(found)
-        self._columns = signal_columns([forecaster], self.frame_format, self.name, note)[0]
+        names = self.frame_format.signals
+        self._told = dict(zip(told, columns_for(told, names, self.name), strict=True)) if told else {}
+        self._columns = [] if told else signal_columns([forecaster], self.frame_format, self.name, note)[0]
         numbers = select_recordings(sources, recording, self.name, every)
         self.clips = [clips[n] for n in numbers]
         self.sources, self._counts = [sources[n] for n in numbers], [counts[n] for n in numbers]
@@ -222,7 +226,8 @@ class Video:
             if covered is not None:
                 covered = covered | ~np.isnan(frame.pixels)
                 covered = None if covered.all() else covered
-            units = stream.step(actual, frame.extras.get(_NEXT))
+            told = {name: frame.extras[KEY][column] for name, column in self._told.items()}
+            units = stream.step(actual, frame.extras.get(_NEXT), **told)
             if frame.index >= start:
                 yield PredictedFrame(name, frame, actual, units, 0, blank, covered)
                 blank = False

@@ -9,12 +9,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from precnet_keras.data_utils.depth_maps import mean_depth, require_depth, to_metres
+from precnet_keras.data_utils.depth_maps import ON_THE_CAMERA, mean_depth, require_depth, to_metres
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.store.frame_set import FrameSet
 from precnet_keras.data_utils.types import Recording
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.cell import Cell
+from precnet_keras.layers.parallax.network import TOLERANCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,7 @@ class Head:
         keywords: Its fields that `build_model` and `train` take, by the keyword for each.
         needs_whole_height: The network reads a pixel's row, so frames are stretched and never cropped above
             or below.
+        also: Further units, which `loss` gets by their names.
         weight: The weight of its loss beside that of the frames.
         baseline: The best output that ignores the frames, as training found it: (height, width, ...).
     """
@@ -41,6 +43,7 @@ class Head:
     columns: ClassVar[tuple[str, str]] = ("val_error", "baseline_error")
     keywords: ClassVar[dict[str, str]] = {}
     needs_whole_height: ClassVar[bool] = False
+    also: ClassVar[tuple[str, ...]] = ()
 
     weight: float = 1.0
     baseline: Any = None
@@ -98,6 +101,36 @@ _DEPTH_ERRORS = {
     "log": lambda depth, truth: ops.log(depth / truth),
 }
 _FARTHEST_SCORED = 80.0  # metres, as in Eigen's protocol
+_FAR_WEIGHT, _DOUBT_WEIGHT = 0.3, 0.05  # of a pixel beyond that, and of the confidence's loss
+_OVERSHOOT = 0.5  # the weight of what Abs Rel adds to the error of a depth that is too far
+_AGREEING = 0.2  # an error in log depth, beyond which a pixel counts little in a map's scale
+
+
+def _checked_depth(target: Tensor) -> Tensor:
+    dtype = keras.backend.standardize_dtype(target.dtype)
+    if "float" not in dtype or tuple(target.shape[4:]) not in ((), (1,)) or target.ndim < 4:
+        raise InputError(
+            "Depth must be (batch, time, height, width), as floats in metres; divide 16-bit maps by 256. "
+            f"Received: shape={target.shape}, dtype={dtype}"
+        )
+    return ops.cast(target[..., None] if target.ndim == 4 else target, "float32")
+
+
+def _mean(x: Tensor, weight: Tensor) -> Tensor:
+    """Over each map of (..., height, width, 1), whose axes it keeps."""
+    total, weight = (ops.sum(each, axis=(-3, -2, -1), keepdims=True) for each in (weight * x, weight))
+    return total / ops.maximum(weight, 1e-3)
+
+
+def _log_errors(depth: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+    """The errors of log depth after each map is brought to the truth's scale, and a weight for each."""
+    measured = ops.logical_and(ops.isfinite(truth), truth > ON_THE_CAMERA)
+    errors = ops.log(depth / ops.where(measured, truth, 1.0))
+    weight = ops.where(measured, ops.where(truth < _FARTHEST_SCORED, 1.0, _FAR_WEIGHT), 0.0)
+    offset = _mean(errors, weight)
+    for _ in range(3):
+        offset = _mean(errors, weight / (ops.abs(errors - offset) + _AGREEING))
+    return errors - offset, weight
 
 
 @keras.saving.register_keras_serializable(package="precnet_keras")
@@ -148,13 +181,7 @@ class DepthHead(Head):
 
         NaN and infinity are gaps too. A frame without any measurement adds nothing.
         """
-        dtype = keras.backend.standardize_dtype(target.dtype)
-        if "float" not in dtype or tuple(target.shape[4:]) not in ((), (1,)) or target.ndim < 4:
-            raise InputError(
-                "Depth must be (batch, time, height, width), as floats in metres; divide 16-bit maps by 256. "
-                f"Received: shape={target.shape}, dtype={dtype}"
-            )
-        truth, pixels = ops.cast(target[..., None] if target.ndim == 4 else target, "float32"), (2, 3, 4)
+        truth, pixels = _checked_depth(target), (2, 3, 4)
         measured = ops.logical_and(ops.isfinite(truth), truth > 0)
         errors = ops.abs(_DEPTH_ERRORS[self.error](output, ops.where(measured, truth, 1.0)))
         count = ops.sum(ops.cast(measured, "float32"), axis=pixels)
@@ -176,6 +203,50 @@ class DepthHead(Head):
         return mean_depth(frames, recordings)
 
 
+@keras.saving.register_keras_serializable(package="precnet_keras")
+@dataclass(frozen=True, eq=False)
+class RelativeDepthHead(DepthHead):
+    """Depth up to each map's scale, for a network whose geometry finds that scale; and its `confidence`.
+
+    Attributes:
+        smoothness: The weight of the steps in the error between neighbouring pixels, which sharpens outlines.
+    """
+
+    metric_name = "Abs Rel at the true scale"
+    also = ("confidence",)
+
+    weight: float = 2.0
+    error: str = "log"
+    smoothness: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.error == "metres":
+            raise InputError("This network learns depth up to its scale, so its error cannot be in metres.")
+
+    def loss(self, output: Tensor, target: Tensor, frames: Tensor, confidence: Tensor = None) -> Tensor:
+        errors, weight = _log_errors(output, truth := _checked_depth(target))
+        beyond = ops.exp(ops.minimum(errors, 1.0)) - 1 - errors if self.error == "relative" else 0 * errors
+        loss = _mean(
+            ops.abs(errors) + _OVERSHOOT * ops.relu(beyond) * ops.cast(errors > 0, "float32"), weight
+        )
+        for first, second in ((np.s_[:, :, 2:], np.s_[:, :, :-2]), (np.s_[:, :, :, 2:], np.s_[:, :, :, :-2])):
+            loss = loss + self.smoothness * _mean(
+                ops.abs(errors[first] - errors[second]), weight[first] * weight[second]
+            )
+        # What is fixed to the camera has no depth to be sure of.
+        fixed = ops.cast(ops.logical_and(truth > 0, truth <= ON_THE_CAMERA), "float32")
+        rate = -ops.log1p(-ops.minimum(confidence, 1 - 1e-6)) / TOLERANCE
+        surprise = ops.where(fixed > 0, 2.0, ops.stop_gradient(ops.abs(errors))) * rate - ops.log(rate)
+        surprise = _DOUBT_WEIGHT * _mean(surprise, weight + fixed)
+        return (loss + (surprise - ops.stop_gradient(surprise)))[..., 0, 0, 0]
+
+    def metric(self, output: Tensor, target: Tensor) -> Tensor:
+        errors, weight = _log_errors(ops.reshape(output, ops.shape(target))[..., None], target[..., None])
+        return _mean(ops.abs(ops.expm1(errors)), ops.cast(weight == 1, "float32"))[:, 0, 0, 0]
+
+
 def default_heads(cell: Cell) -> list[Head]:
     """The heads that a model gets for the units that its cell has."""
-    return [head() for head in (DepthHead,) if head.unit in cell.units()]
+    units = cell.units()
+    return [RelativeDepthHead() if "confidence" in units else DepthHead()] * ("depth" in units)

@@ -297,7 +297,11 @@ class PredictiveModel(keras.Model):
             raise InputError(f"This model has no head for the targets {min(unknown)!r}.")
         cell, heads = self.network.cell, [head for unit, head in self.heads.items() if unit in example]
         frames = to_network_frames(example["clips"], cell.channels)
-        modes = [*self.loss_layer.modes, *(head.unit for head in heads), *(cell.side_units if carry else ())]
+        modes = [
+            *self.loss_layer.modes,
+            *(unit for head in heads for unit in (head.unit, *head.also)),
+            *(cell.side_units if carry else ()),
+        ]
         members = cell.member_units if training and frames.shape[1] != 1 else ()
         with accepting(self.accepted_range):
             timing: dict[str, Any] = {"extrap_start_time": self.extrap_start_time} | (
@@ -313,7 +317,10 @@ class PredictiveModel(keras.Model):
             )
             total = _SPREAD_WEIGHT * (spread - ops.stop_gradient(spread))
         for head in heads:
-            per_step = head.loss(outputs[head.unit], ops.convert_to_tensor(example[head.unit]), filled)
+            also = {unit: outputs[unit] for unit in head.also}
+            per_step = head.loss(
+                outputs[head.unit], ops.convert_to_tensor(example[head.unit]), filled, **also
+            )
             per_step = losses.weighted(per_step, _weights_in(example))
             sees_first = cell.units()[head.unit].sees_frame
             total = total + head.weight * (

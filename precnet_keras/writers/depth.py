@@ -1,7 +1,8 @@
 """Write a model's depth for some footage: as a movie, numbers or pictures, a path or a point cloud."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +15,10 @@ from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.io.progress import note
 from precnet_keras.data_utils.loading import Data, own_size
 from precnet_keras.data_utils.readers import live
+from precnet_keras.data_utils.readers.lens import stated_fov
 from precnet_keras.data_utils.transforms import check_shape
 from precnet_keras.data_utils.wording import some_of
-from precnet_keras.depth import KNOWN_SCALE, UNKNOWN_SCALE, DepthStream, require_depth_model, with_camera
+from precnet_keras.depth import SPEED, DepthStream, require_depth_model, with_camera
 from precnet_keras.inference.video import Model, PredictedFrame, Video, as_model
 from precnet_keras.metrics import bilinear
 from precnet_keras.visualization.colours import DEPTH_RANGE, frame_image
@@ -25,15 +27,18 @@ from precnet_keras.writers import formats, scene
 from precnet_keras.writers.outputs import FOLDER, kind_of, new_outputs
 
 CAVEAT = "Metres hold only for the camera that the model was trained on."
-_GUESS = "Scale unknown: these metres are a guess."
+_RELATIVE = "The scale is unknown, so the depth is relative."
 
 
 def caveat(stream: DepthStream) -> str:
-    """What a model's metres rest on."""
+    """What a model's latest lengths rest on."""
     if not stream.tracks:
         return CAVEAT
-    camera = stream.model.network.architecture
-    return f"Metres assume a view {camera['fov']:g} degrees wide, from {camera['camera_height']:g} m up."
+    height, view = stream.model.network.architecture["camera_height"], f"{float(stream.fov):.3g} degrees wide"
+    if not stream.scale_known:
+        return f"{_RELATIVE} The view is taken to be {view}."
+    source = "the speed" if stream.paced else f"a height of {height:g} m"
+    return f"Metres rest on a view {view}, and on {source}."
 
 
 def write_depth(
@@ -46,7 +51,9 @@ def write_depth(
     span: tuple[float, float] = DEPTH_RANGE,
     fov: float | None = None,
     camera_height: float | None = None,
+    speed: float | None = None,
     overwrite: bool = True,
+    report: Callable[[str], object] = lambda _: None,
     **reading: Any,
 ) -> int:
     """Estimate the depth of one recording in one pass, in constant memory, and return the number of frames.
@@ -59,7 +66,10 @@ def write_depth(
         frames: Stop after this many.
         size: Of the maps. By default, the source's own. The model sees the size that it was trained on.
         span: The metres at the two ends of a movie's colour scale.
-        fov, camera_height: For `preludenet_motion`: horizontal degrees, and metres above the ground.
+        fov, camera_height: For `preludenet_motion`: horizontal degrees, and metres above the ground. By
+            default the field of view is the one that the file states, or else is measured.
+        speed: In metres a second, in place of a height. With `signals`, it is their column `speed`.
+        report: Gets a line that says what the last frame's lengths rest on.
         overwrite, **reading: As for `write_predictions`.
     """
     paths = [Path(each) for each in ([out] if isinstance(out, str | os.PathLike) else out)]
@@ -76,8 +86,7 @@ def write_depth(
             video.frame_format.to_network(each.frame.pixels),
             f"{each.recording}, frame {each.frame.index}",
         )
-        title = _GUESS if stream.tracks and each.units["scale"].item() <= KNOWN_SCALE else caveat(stream)
-        return frame_with_depth(frame, each.units["depth"][..., 0], label, title, span)
+        return frame_with_depth(frame, each.units["depth"][..., 0], label, str(each.units["caveat"]), span)
 
     def named_map(each: Any) -> tuple[str, np.ndarray]:
         origin = each.frame.origin
@@ -96,51 +105,55 @@ def write_depth(
         model = with_camera(model, fov, camera_height)
         source = files.enter_context(live.opened(source))
         like = model.frame_format and replace(model.frame_format, fit="stretch")
-        whole = own_size(source, **{key: value for key, value in reading.items() if key != "fps"})
-        video = Video(model, source, stretch=True, like=like, size=whole, **reading)
-        stream = DepthStream(model, steps=video.length(count=frames))
+        whole = own_size(
+            source, **{key: value for key, value in reading.items() if key not in ("fps", "signals")}
+        )
+        told = [SPEED] if reading.get("signals") is not None else []
+        video = Video(model, source, stretch=True, own_rate=True, told=told, like=like, size=whole, **reading)
+        if model.network.architecture.get("fov", 0) is None and not isinstance(source, live.LiveSource):
+            model = with_camera(model, stated_fov(video.sources[0], next(iter(video.sources[0].read(1)))))
+        fps = video.clips[0].fps
+        if (speed is not None or told) and not fps:
+            raise InputError(f"{video.name} states no frame rate, which a speed needs. Pass --interval.")
+        stream = DepthStream(model, speed=speed, fps=fps, steps=video.length(count=frames))
         if not (stream.units["depth"].sees_frame or stream.repeats):
             note("This model predicts depth from the frames before, so the first few maps are guesses.")
-        run = video.run(stream, count=frames)
-        if stream.tracks:
-            run = _tracked(run, stream, [files.enter_context(scene.WRITERS[kind_of(x)](x)) for x in scenes])
+        adders = [files.enter_context(scene.WRITERS[kind_of(x)](x)) for x in scenes]
+        run = _tracked(video.run(stream, count=frames), stream, adders)
         outputs = {draft: views[kind_of(draft)] for draft in drafts if draft not in scenes}
-        return formats.write(files.enter_context(closing(video.ahead(run))), outputs, video.play_fps)
+        count = formats.write(files.enter_context(closing(video.ahead(run))), outputs, video.play_fps)
+    report(caveat(stream))
+    return count
 
 
 def _tracked(
     run: Iterator[PredictedFrame], stream: DepthStream, adders: Sequence[scene.Add]
 ) -> Iterator[PredictedFrame]:
-    """The same frames. Each also goes to the scene's files, and a note at the end names any with no scale."""
-    camera, knew = stream.model.network.architecture, True
-    guessed: list[list[int]] = []
+    """Each frame with its caveat. It also goes to the scene's files, and a note names any with no scale."""
+    relative: dict[str, list[list[int]]] = defaultdict(list)
+    doubt = ""
     for each in run:
-        assert each.frame is not None and each.actual is not None and stream.pose is not None
-        number, known = each.frame.index, bool(stream.scale_known)
-        if not known:
-            if knew:
-                guessed.append([number, number])
-            guessed[-1][1] = number
-        knew = known
-        picture, depth = frame_image(each.actual), each.units["depth"][..., 0]
-        for add in adders:
-            add(
-                scene.Sighting(
-                    number,
-                    each.frame.seconds,
-                    picture,
-                    depth,
-                    stream.pose,
-                    known,
-                    camera["fov"],
-                    camera["camera_height"],
-                )
+        assert each.frame is not None and each.actual is not None
+        if stream.tracks:
+            number, before, doubt = each.frame.index, doubt, "" if stream.scale_known else stream.doubt()
+            if doubt:
+                relative[doubt] += [[number, number]] if doubt != before else []
+                relative[doubt][-1][1] = number
+            sighting = scene.Sighting(
+                number,
+                each.frame.seconds,
+                frame_image(each.actual),
+                each.units["depth"][..., 0],
+                each.units.get("confidence"),
+                stream.pose,
+                not doubt,
+                float(stream.fov),
+                stream.tilt,
             )
-        yield each
-    spans = [str(first) if first == last else f"{first} to {last}" for first, last in guessed]
-    where = (
-        f"frame {spans[0]}"
-        if len(guessed) == 1 and len(set(guessed[0])) == 1
-        else f"frames {some_of(spans, 6)}"
-    )
-    note(f"The scale is unknown in {where}, where {UNKNOWN_SCALE}. The metres there are a guess.")
+            for add in adders:
+                add(sighting)
+        yield each._replace(units=each.units | {"caveat": np.array(caveat(stream))})
+    for doubt, spans in relative.items():
+        named = [str(first) if first == last else f"{first} to {last}" for first, last in spans]
+        where = f"frame {named[0]}" if named == [str(spans[0][0])] else f"frames {some_of(named, 6)}"
+        note(f"The scale is unknown in {where}, where {doubt}. The depth there is relative.")

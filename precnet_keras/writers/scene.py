@@ -1,6 +1,7 @@
 """Write the camera's path and the scene along it, a frame at a time.
 
-Everything is in metres, in the axes of the first frame's camera: x to the right, y down and z forward.
+Lengths are metres where the scale is known, and otherwise relative. They are in the axes of the first
+frame's camera: x to the right, y down and z forward.
 """
 
 import csv
@@ -13,17 +14,18 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from precnet_keras.data_utils.types import SOFTWARE
-from precnet_keras.layers.parallax.camera import HEIGHT
 
 _POINT = np.dtype([("place", "<f4", 3), ("colour", "u1", 3)])
 _PLY_HEADER = (
-    "ply\nformat binary_little_endian 1.0\ncomment {software}\nelement vertex {count:012}\n"
+    "ply\nformat binary_little_endian 1.0\ncomment {software}\ncomment {units:8}\n"
+    "element vertex {count:012}\n"
     + "".join(f"property float {axis}\n" for axis in "xyz")
     + "".join(f"property uchar {colour}\n" for colour in ("red", "green", "blue"))
     + "end_header\n"
 )
 _STRIDE = 2  # pixels between the points of one view
-_SPACING, _REACH = 2.0, 30.0  # metres between views, and to the farthest point, for a camera at `HEIGHT`
+_SPACING, _REACH = 0.2, 3.0  # between views, and to the farthest point, in units of a view's usual depth
+_LEAST_CONFIDENCE = 0.7
 _TURN = 0.3  # radians after which another view is added, however short the way
 _STEEPEST = 0.12  # the change of log depth from point to point at which an outline is left out
 
@@ -35,10 +37,11 @@ class Sighting(NamedTuple):
     seconds: float | None
     picture: np.ndarray
     depth: np.ndarray
+    confidence: np.ndarray | None
     pose: np.ndarray
     scale_known: bool
     fov: float
-    camera_height: float
+    tilt: np.ndarray | None
 
 
 Add = Callable[[Sighting], object]
@@ -49,14 +52,17 @@ def trajectory_table(path: Path) -> Iterator[Add]:
     """CSV, with angles in degrees: yaw to the right, then pitch upwards, then roll clockwise."""
     with path.open("w", newline="", encoding="utf-8") as file:
         table, last = csv.writer(file), np.zeros(3)
-        table.writerow(["frame", "seconds", "x", "y", "z", "yaw", "pitch", "roll", "step", "scale_known"])
+        table.writerow(
+            ["frame", "seconds", "x", "y", "z", "yaw", "pitch", "roll", "step", "scale_known", "fov", "tilt"]
+        )
 
         def add(seen: Sighting) -> None:
             place = seen.pose[:3, 3]
             angles = Rotation.from_matrix(seen.pose[:3, :3]).as_euler("YXZ", degrees=True)
             numbers = (f"{x:.4f}" for x in (*place, *angles, np.linalg.norm(place - last)))
             seconds = "" if seen.seconds is None else f"{seen.seconds:.4f}"
-            table.writerow([seen.number, seconds, *numbers, int(seen.scale_known)])
+            camera = f"{seen.fov:.2f}", "" if seen.tilt is None else f"{seen.tilt:.2f}"
+            table.writerow([seen.number, seconds, *numbers, int(seen.scale_known), *camera])
             last[:] = place
 
         yield add
@@ -69,6 +75,10 @@ def kitti_poses(path: Path) -> Iterator[Add]:
         yield lambda seen: print(*(f"{x:.6e}" for x in seen.pose[:3].ravel()), file=file)
 
 
+def _usual_depth(seen: Sighting) -> float:
+    return float(1 / np.mean(1 / seen.depth))
+
+
 def _points(seen: Sighting) -> np.ndarray:
     height, width = seen.depth.shape
     rows, columns = np.mgrid[:height:_STRIDE, :width:_STRIDE]
@@ -78,7 +88,10 @@ def _points(seen: Sighting) -> np.ndarray:
     )
     padded = np.log(np.pad(depth, 1, "edge"))
     steepness = np.hypot(padded[2:, 1:-1] - padded[:-2, 1:-1], padded[1:-1, 2:] - padded[1:-1, :-2]) / 2
-    kept = (depth < _REACH * seen.camera_height / HEIGHT) & (steepness < _STEEPEST)
+    kept = (depth < _REACH * _usual_depth(seen)) & (steepness < _STEEPEST)
+    if seen.confidence is not None:
+        confidence = seen.confidence[rows, columns, 0]
+        kept &= confidence >= min(_LEAST_CONFIDENCE, float(np.median(confidence)))
     points = np.empty(np.count_nonzero(kept), _POINT)
     points["place"] = (rays * depth[..., None])[kept] @ seen.pose[:3, :3].T + seen.pose[:3, 3]
     points["colour"] = seen.picture[rows, columns][kept]
@@ -87,15 +100,23 @@ def _points(seen: Sighting) -> np.ndarray:
 
 def _has_moved(pose: np.ndarray, seen: Sighting) -> bool:
     move = np.linalg.solve(pose, seen.pose)
-    far = np.linalg.norm(move[:3, 3]) >= _SPACING * seen.camera_height / HEIGHT
+    far = np.linalg.norm(move[:3, 3]) >= _SPACING * _usual_depth(seen)
     return bool(far or Rotation.from_matrix(move[:3, :3]).magnitude() >= _TURN)
 
 
 @contextmanager
 def point_cloud(path: Path) -> Iterator[Add]:
-    """Binary PLY, of a view every few metres. If the scale is never known, it holds the last frame."""
-    count, drawn, latest = 0, None, None
+    """Binary PLY, of a view whenever the camera has moved on, or else of the last frame.
+
+    Once the scale is known, it holds only the views for which it is.
+    """
+    count, drawn, latest, metric = 0, None, None, False
     with path.open("wb") as file:
+
+        def header() -> int:
+            file.seek(0)
+            units = "metres" if metric else "relative"
+            return file.write(_PLY_HEADER.format(software=SOFTWARE, units=units, count=count).encode())
 
         def draw(seen: Sighting) -> None:
             nonlocal count, drawn
@@ -104,17 +125,20 @@ def point_cloud(path: Path) -> Iterator[Add]:
             count, drawn = count + len(points), seen.pose
 
         def add(seen: Sighting) -> None:
-            nonlocal latest
+            nonlocal latest, count, metric
             latest = seen
-            if seen.scale_known and (drawn is None or _has_moved(drawn, seen)):
+            if seen.scale_known and not metric:
+                count, metric = 0, True
+                file.truncate(header())
+                draw(seen)
+            elif seen.scale_known == metric and _has_moved(np.eye(4) if drawn is None else drawn, seen):
                 draw(seen)
 
-        file.write(_PLY_HEADER.format(software=SOFTWARE, count=0).encode())
+        header()
         yield add
         if drawn is None and latest:
             draw(latest)
-        file.seek(0)
-        file.write(_PLY_HEADER.format(software=SOFTWARE, count=count).encode())
+        header()
 
 
 WRITERS = {".csv": trajectory_table, ".txt": kitti_poses, ".ply": point_cloud}

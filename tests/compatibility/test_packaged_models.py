@@ -23,6 +23,7 @@ UNITS = {
 def outputs(name):
     """On a simulated street whose fourth frame has a hole. Depth is pinned by its logarithm."""
     model, clip = pk.load_model(name), np.load(PINNED / "street.npz")["frames"][None] / np.float32(255)
+    clip = clip[..., : model.spec.channels]
     clip[:, 3, 20:26, 30:50] = np.nan
     units = pk.probe(model, clip, UNITS.get(name, "Ahat0"))
     units = {key: np.log(x[:, 2:]) if key == "depth" else x[:, 2:] for key, x in units.items()}

@@ -12,7 +12,7 @@ import precnet_keras as pk
 from precnet_keras.data_utils import InputError
 from tests.support.depth import shaded
 from tests.support.footage import SAMPLES
-from tests.support.models import weight_layout
+from tests.support.models import uncompiled, weight_layout
 from tests.support.traffic import traffic
 from tests.support.training import weights
 
@@ -36,6 +36,16 @@ def test_a_saved_warp_model_predicts_and_forecasts_the_same():
     frames = np.load(SAMPLES / "models/precnet_motion_v1.npz")["frames"]
     got = keras.ops.convert_to_numpy(model.network(frames, extrap_start_time=8))[:, [3, 5, 7, 10]]
     np.testing.assert_allclose(got, np.load(SAMPLES / "models/precnet_warp_v2.npy"), atol=2e-4)
+
+
+@pytest.mark.slow
+def test_a_saved_depth_model_of_level_roads_gives_the_same_depth_and_motion():
+    """Where two depths match almost equally well, rounding decides between them. So a few may differ."""
+    model = pk.load_model(SAMPLES / "models/preludenet_motion_v2.keras")
+    with uncompiled():
+        units = pk.probe(model, np.load(SAMPLES / "packaged/street.npz")["frames"][None], ["depth", "motion"])
+    for name, want in np.load(SAMPLES / "models/preludenet_motion_v2.npz").items():
+        assert np.quantile(np.abs(units[name][0, 2:, ::5, ::7] / want - 1), 0.95) < 1e-3, name
 
 
 @pytest.mark.parametrize("preset", WEIGHT_PATHS)

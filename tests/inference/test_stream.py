@@ -17,7 +17,7 @@ def compilations(monkeypatch):
     """The `jit` of each program that is made."""
     made, compiled = [], BACKEND.compiled
     monkeypatch.setattr(
-        BACKEND, "compiled", lambda function, jit: made.append(jit) or compiled(function, jit)
+        BACKEND, "compiled", lambda function, jit=True: made.append(jit) or compiled(function, jit)
     )
     return made
 

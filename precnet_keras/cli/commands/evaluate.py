@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from precnet_keras.cli import footage, options, reports
+from precnet_keras.cli.commands.depth import add_camera_arguments
 from precnet_keras.data_utils.io.atomic import staged
 from precnet_keras.data_utils.io.errors import InputError
 
 _FOR_FRAMES: tuple[str, ...] = ("seen", "metrics", "horizon", "overlap", "silence", "size", "fps")
 _FOR_FRAMES += ("thresholds", "window", "members", "seed", "signals", *options.DESCRIBING)
-_FOR_DEPTH = ("crop", "cap", "median_scaling", "skip", "mean_of")
+_FOR_DEPTH = ("crop", "cap", "median_scaling", "skip", "mean_of", "fov", "camera_height")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,6 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--crop", choices=("none", "garg", "eigen"), help="the part scored (default: garg on KITTI, or none)")
     add("--cap", type=options.positive, metavar="METRES", help="the farthest depth scored (default: 80)")
     reports.add_depth_arguments(add)
+    add_camera_arguments(add)
 
 
 def run(args: argparse.Namespace) -> None:

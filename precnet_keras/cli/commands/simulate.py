@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="random turns of up to RATE degrees a second, stored as signals",
     )
     add("--streets", action="store_true", help="streets and country roads, with queues, stops and turns")
+    add("--rooms", action="store_true", default=None, help="furnished rooms, with a hand-held camera")
     add(
         "--channels",
         nargs="+",
@@ -46,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from precnet_keras.data_utils import sinav
 
-    given = options.given(args, ("size", "frames", "fps", "fov", "speed", "pan", "steering"))
+    given = options.given(args, ("size", "frames", "fps", "fov", "speed", "pan", "steering", "rooms"))
     settings = replace(sinav.STREETS if args.streets else sinav.Settings(), **given)
     channels = ["depth", *args.channels, *["signals"] * bool(args.steering)]
     splits = [

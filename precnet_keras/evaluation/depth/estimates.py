@@ -8,7 +8,7 @@ import numpy as np
 from precnet_keras.data_utils.depth_maps import mean_depth, require_depth
 from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.data_utils.loading import open_data
-from precnet_keras.depth import DepthStream
+from precnet_keras.depth import DepthStream, with_camera
 from precnet_keras.evaluation.lineup import models_of
 from precnet_keras.inference.forecaster import Forecaster, require_finite
 from precnet_keras.inference.unit_stream import Units
@@ -59,6 +59,13 @@ def _of_function(method: Forecaster, read: Read, wanted: Sequence[int]) -> Itera
     if not np.isfinite(depth[list(wanted)]).all():
         raise InputError(f"{method.name} gave NaN or infinity for depth. Clip it to a finite distance.")
     return ({"depth": depth[number]} for number in wanted)
+
+
+def give_camera(methods: Sequence[Forecaster], fov: float | None, camera_height: float | None) -> None:
+    """Tell the models that take a camera of this one. If none does, it is refused."""
+    ours = [each for each in methods if models_of([each])]
+    for each in [x for x in ours if "fov" in x.model.network.architecture] or ours[:1]:
+        each.model = with_camera(each.model, fov, camera_height)
 
 
 def add_mean_depth(methods: list[Forecaster], training_set: str | os.PathLike[str] | None) -> str | None:

@@ -16,8 +16,10 @@ from precnet_keras.data_utils.io.memory import require_memory
 from precnet_keras.data_utils.loading import TO_RUN_ON, open_data
 from precnet_keras.data_utils.readers.stored import recordings_of
 from precnet_keras.data_utils.sinav import LEVELS
+from precnet_keras.data_utils.sinav.route import CAMERA_HEIGHT
 from precnet_keras.data_utils.sinav.splits import TRAINING_LEVELS
 from precnet_keras.data_utils.types import Clip, FrameFormat
+from precnet_keras.depth import with_camera
 from precnet_keras.evaluation.depth.estimates import MeanDepth, add_mean_depth, depths, describe_mean_depth
 from precnet_keras.evaluation.lineup import Lineup, as_forecasters, models_of
 from precnet_keras.evaluation.protocols import SKIP, DepthProtocol
@@ -142,6 +144,8 @@ def measure_invariance(
 ) -> InvarianceReport:
     """Score the same journeys at all ten levels of each light scale.
 
+    A model that takes a camera, and has been given none, is told the simulator's.
+
     Args:
         methods, median_scaling, skip: As for `evaluate_depth`.
         data: For each scale, a test `sinav.Split` with depth, or a test set from `precnet simulate`. By
@@ -157,7 +161,13 @@ def measure_invariance(
     forecasters = as_forecasters(methods, [MeanDepth.name])
     protocol = DepthProtocol(median_scaling=median_scaling)
     origin = add_mean_depth(forecasters, mean_of)
-    opened = [_open(x, skip) for x in ([data] if isinstance(data, sinav.Split | str | os.PathLike) else data)]
+    sets = [data] if isinstance(data, sinav.Split | str | os.PathLike) else data
+    opened = [_open(x, skip) for x in sets]
+    lenses = {x.settings.fov if isinstance(x, sinav.Split) else None for x in sets}
+    for each in forecasters:
+        if models_of([each]) and (own := each.model.network.architecture).get("camera_height", 0) is None:
+            fov = own["fov"] or (next(iter(lenses)) if len(lenses) == 1 else None)
+            each.model = with_camera(each.model, fov, CAMERA_HEIGHT)
     if len({scale for scale, *_ in opened}) != len(opened) or not opened:
         raise InputError("Give one test set for each light scale, or for just one of them.")
     report = InvarianceReport([], protocol, skip, metrics[measure], {}, {}, origin, {})

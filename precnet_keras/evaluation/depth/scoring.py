@@ -17,7 +17,13 @@ from precnet_keras.data_utils.types import Recording
 from precnet_keras.data_utils.wording import counted
 from precnet_keras.depth import DepthStream
 from precnet_keras.evaluation import checks, paper_results
-from precnet_keras.evaluation.depth.estimates import MeanDepth, add_mean_depth, depths, describe_mean_depth
+from precnet_keras.evaluation.depth.estimates import (
+    MeanDepth,
+    add_mean_depth,
+    depths,
+    describe_mean_depth,
+    give_camera,
+)
 from precnet_keras.evaluation.lineup import Lineup, as_forecasters, models_of
 from precnet_keras.evaluation.protocols import SKIP, DepthProtocol
 from precnet_keras.evaluation.report import Accumulator, Page, Report, Rows, middles, score_table
@@ -110,6 +116,8 @@ def evaluate_depth(
     median_scaling: bool = False,
     skip: int = SKIP,
     mean_of: str | os.PathLike[str] | None = None,
+    fov: float | None = None,
+    camera_height: float | None = None,
 ) -> DepthReport:
     """Run along each recording, and score every frame that has depth, at the size of its ground truth.
 
@@ -120,10 +128,12 @@ def evaluate_depth(
         crop, cap, median_scaling: See `DepthProtocol`. The default crop is `garg` for KITTI, or else `none`.
         skip: Frames at the start of each recording that are seen but not scored.
         mean_of: The training set of the baseline. By default the one beside `data`, or the first model's own.
+        fov, camera_height: The camera, for the models that take one.
     """
     if skip < 0:
         raise InputError(f"skip must be 0 or more, but got {skip}.")
     forecasters = as_forecasters(methods, [MeanDepth.name])
+    give_camera(forecasters, fov, camera_height)
     models = models_of(forecasters)
     moving = {name: model for name, model in models.items() if not DepthStream(model, name=name).repeats}
     everywhere, objects, next_frame, samples, sizes = Accumulator(), Accumulator(), Accumulator(), [], set()

@@ -85,6 +85,7 @@ def test_tables_beside_videos_and_folders_are_stored_and_generated(precnet, vide
     assert_refused(precnet(*command), out, "walk.csv")
     table(tmp_path, CLEAN.replace(",1", ",2"), "walk.csv")
     assert "the signals steer, speed" in precnet(*command).out
+    assert "Passed over" not in precnet("prepare", tmp_path, *command[3:-1], tmp_path / "whole").out
     with FrameSet(out / "X_train.hkl") as frames:
         np.testing.assert_array_equal(
             frames.read_signals(0, 12, ["SPEED"])[:, 0], [*range(100, 106), *range(200, 206)]

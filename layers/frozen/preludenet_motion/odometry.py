@@ -17,6 +17,7 @@ from precnet_keras.layers.parallax.camera import (
     place_of_least,
     rotated,
     sample,
+    solved,
 )
 
 STEPS = (0.8 * np.sinh(0.035 * np.arange(-25, 71))).astype("float32")
@@ -50,15 +51,6 @@ def horizon_of(heading: Tensor) -> Tensor:
     """The y of the horizon. A vehicle moves along the ground, so the horizon passes through its heading."""
     _, down, forward = direction(heading)
     return down * forward / (forward * forward + 0.01)
-
-
-def _solve(system: Tensor) -> Tensor:
-    """Gauss-Jordan elimination of (batch, n, n + 1) positive definite equations."""
-    count = system.shape[1]
-    for i, unit in enumerate(np.eye(count, dtype=bool)):
-        pivot = system[:, i : i + 1] / system[:, i : i + 1, i : i + 1]
-        system = ops.where(unit[:, None], pivot, system - system[:, :, i : i + 1] * pivot)
-    return system[:, :, -1]
 
 
 def fit_epipolar(camera: Camera, flow: Tensor, structure: Tensor, expected: Tensor) -> Tensor:
@@ -101,7 +93,7 @@ def fit_epipolar(camera: Camera, flow: Tensor, structure: Tensor, expected: Tens
             ops.pad(ops.eye(5) * stiffness, [[0, 0], [0, 1]]) + ops.pad(pull, [[0, 0], [0, 0], [5, 0]])
         )
         limits = np.array(_LIMITS, "float32")
-        fitted = ops.maximum(ops.minimum(fitted + _solve(system)[:, None, None], limits), -limits)
+        fitted = ops.maximum(ops.minimum(fitted + solved(system)[:, None, None], limits), -limits)
     return fitted
 
 
