@@ -38,7 +38,7 @@ class InputSpec(NamedTuple):
         fastest: It can follow footage at any rate up to so many frames a second.
         signals: The names of the signals that it takes beside the frames.
         whole_width: It needs the camera's whole view with square pixels, and by default this many columns.
-        whole_pixels: That view is to have about this many pixels instead, whatever its shape.
+        whole_pixels: That view keeps its number of pixels instead, whatever its shape: this, or the format's.
     """
 
     channels: int | None = None
@@ -62,7 +62,8 @@ class InputSpec(NamedTuple):
         """The size at which it sees all of a frame of this shape, with square pixels."""
         width = self.format.width if self.format else self.whole_width or shape[1]
         if self.whole_pixels:
-            width = max(1, round((self.whole_pixels * shape[1] / shape[0]) ** 0.5))
+            pixels = self.format.height * self.format.width if self.format else self.whole_pixels
+            width = max(1, round((pixels * shape[1] / shape[0]) ** 0.5))
         return max(1, round(shape[0] * width / shape[1])), width
 
 

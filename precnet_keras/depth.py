@@ -21,6 +21,8 @@ SPEED = "speed"
 """The signal that gives the camera's speed, in metres a second."""
 
 _LEAST_PARALLAX = 2e-3  # of the usual depth: a shorter step tells nothing about the scale
+_BASELINE = 0.04  # of the usual depth: until it has travelled so far, a camera may only have trembled
+_LASTING = 0.95  # the share of that travel that lasts a frame, so that errors do not add up to it
 _REMEMBERED = 0.85  # the share of the earlier steps that counts with a new one, in the scale from a speed
 _PATIENCE = 5  # frames after which a stream warns that it has found no scale
 
@@ -104,7 +106,8 @@ class DepthStream(NetworkStream):
         self.tilt: Any = None
         self.confidence: Any = None
         self._count, self.paced = 0, False
-        self._owed = self._given = self._measured = np.zeros(())
+        self._owed = self._given = self._measured = self._travel = np.zeros(())
+        self._travelled = np.zeros((), bool)
 
     def _distance(self, speed: ArrayLike | None, batch: tuple[int, ...]) -> np.ndarray:
         """How far the camera has moved since the frame before, or NaN if that is not known."""
@@ -137,7 +140,7 @@ class DepthStream(NetworkStream):
         self._lens_known = whole.get("lens", np.zeros(())) < KNOWN_LENS
         self._count, self.paced = self._count + 1, self.paced or not np.isnan(distance).all()
         if self.paced:
-            units, measured = self._by_speed(units, distance), self._measured > 0
+            units, measured = self._by_speed(units, distance), self._travelled
         else:
             measured = (whole["scale"] > KNOWN_SCALE) & (camera["camera_height"] is not None)
         self.scale_known = measured & self._lens_known
@@ -155,7 +158,10 @@ class DepthStream(NetworkStream):
         motion, depth = units["motion"].copy(), units["depth"]
         step = np.linalg.norm(motion[..., 0, 0, :3], axis=-1)
         owed = self._owed + (distance if self._count > 1 else 0)  # A repeated frame's goes to the next step.
-        counts = (owed > 0) & (step > _LEAST_PARALLAX * np.median(depth, axis=(-3, -2, -1)))
+        usual = np.median(depth, axis=(-3, -2, -1))
+        counts = (owed > 0) & (step > _LEAST_PARALLAX * usual)
+        self._travel = _LASTING * self._travel + motion[..., 0, 0, :3] * (counts / usual)[..., None]
+        self._travelled = self._travelled | (np.linalg.norm(self._travel, axis=-1) > _BASELINE)
         self._given = np.where(counts, _REMEMBERED * self._given + owed, self._given)
         self._measured = np.where(counts, _REMEMBERED * self._measured + step, self._measured)
         self._owed = np.where(step > 0, 0, np.nan_to_num(owed))
@@ -169,7 +175,9 @@ class DepthStream(NetworkStream):
             return "neither the camera's height nor its speed was given"
         if not self._lens_known.all():
             return "the field of view was not given, and the camera had not turned enough to measure it"
-        return "the camera had not yet moved" + ("" if self.paced else ", or no ground was in view")
+        return "the camera had not yet moved" + (
+            " far enough" if self.paced else ", or no ground was in view"
+        )
 
     def observe(self, frame: ArrayLike, speed: ArrayLike | None = None) -> np.ndarray:
         """(height, width, channels) in, and (height, width) out; or both with a batch axis first."""

@@ -5,6 +5,7 @@ Compiling it takes longer than running a few frames without, so these tests run 
 
 import csv
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
@@ -73,19 +74,30 @@ def test_depth_is_relative_without_a_lens_or_a_length_but_a_cars_is_usable(packa
     assert abs_rel(depth[0, -1], metres[3]) < 0.2
 
 
-@pytest.mark.usefixtures("eager")
-def test_a_speed_gives_a_hand_held_camera_its_metres_and_confidence_finds_the_errors(packaged):
+def walk(model, slowest, fastest):
+    """A stream that was told the speeds in the first room where they are so, and its last map's errors."""
     settings = sinav.Settings((120, 160), frames=8, fov=65, rooms=True)
-    world = sinav.make_world(0, settings, split="test")
+    worlds = (sinav.make_world(number, settings, split="test") for number in itertools.count())
+    world = next(each for each in worlds if slowest < each.journey.speed.mean() < fastest)
     film = list(sinav.render(world, channels=["metres", "pose"]).frames)
     speeds = settings.fps * steps(np.array([each.extras["pose"] for each in film]))
-    stream = pk.DepthStream(packaged, fov=65, fps=settings.fps)
+    stream = pk.DepthStream(model, fov=65, fps=settings.fps)
     for frame, speed in zip(film, [speeds[0], *speeds], strict=True):
         depth = stream.observe(frame.pixels, speed=speed)
-    errors, sure = (
-        np.abs(depth / frame.extras["metres"] - 1),
-        stream.confidence > np.median(stream.confidence),
-    )
+    return stream, np.abs(depth / frame.extras["metres"] - 1)
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_speed_gives_no_metres_to_a_camera_that_turns_on_the_spot(packaged):
+    with pytest.warns(UserWarning, match="not yet moved far enough"):
+        assert not walk(packaged, 0, 0.04)[0].scale_known
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.filterwarnings("ignore:The scale is unknown")
+def test_a_speed_gives_a_hand_held_camera_its_metres_and_confidence_finds_the_errors(packaged):
+    stream, errors = walk(packaged, 0.25, np.inf)
+    sure = stream.confidence > np.median(stream.confidence)
     assert stream.scale_known and np.median(errors) < 0.15
     assert errors[sure].mean() < errors[~sure].mean()
 
@@ -149,7 +161,7 @@ def test_whole_clips_equal_streams_and_no_unit_sees_the_future(packaged):
 @pytest.mark.usefixtures("eager")
 def test_plain_video_trains_depth_on_its_whole_view(packaged, tmp_path):
     frames = street(0, speed=(8, 12))[0][:3]
-    start = packaged.variant(frame_format=dataclasses.replace(packaged.frame_format, width=208))
+    start = packaged.variant(frame_format=dataclasses.replace(packaged.frame_format, height=48, width=208))
     source, lines = write_images(tmp_path / "drive", frames), []
     recipe = dataclasses.replace(RECIPES["depth_motion"], clip_length=3, batch_size=1, xla_from=None)
     pk.train(

@@ -23,8 +23,7 @@ _MOST_TURN = 0.6  # radians from a view
 _MOST_ZOOM = 0.15  # the change in the log of the focal length in a round
 _LOYALTY = 1.04  # times the rival's cost, below which the solution so far is kept
 _RIGID = 1e8  # times that damping, for a step that may not change
-_CALM = 0.012  # radians of pitch and roll in a frame, up to which a camera may be on a vehicle
-_CIRCLING = 0.35  # the share of its fit that such a camera loses if its turn and its step cancel
+_CIRCLING = 0.35  # the share of its fit that a camera on a vehicle loses if its turn and its step cancel
 _DIVERGED = 1e12  # a squared deviation, and the cost of one that is NaN
 _NEAREST, _BEHIND = 20.0, -0.02  # the highest and the lowest inverse depth, over the mean
 
@@ -154,48 +153,52 @@ def _circling(at: Solution) -> Tensor:
     return ops.sqrt(ops.clip((y * pitch - x * yaw) / left, 0.0, 1.0))
 
 
-def adjust(
-    tracks: Tracks, start: Solution, focal_precision: Tensor, sideways: Tensor
-) -> tuple[Solution, Tensor, Tensor]:
-    """`_descend` from `start` and from a rival, and keep the rival's end if it fits clearly better.
-
-    A step to the side looks much like a turn, so the rival takes `sideways` times that step, and turns. If
-    both diverge, the start is kept.
-
-    Circling explains anything that moves across the picture, such as the lorries of a traffic jam. So for a
-    calm camera it is doubted, and the rival is held straight unless it mirrors a step to the side.
-    """
-    mean = ops.mean(start.inverse_depth, axis=2, keepdims=True)
-    x, y, z = parts(start.motions)
-    pitch, _, roll = parts(start.motions[:, :1, :, 3:])
-    calm = ops.cast(pitch * pitch + roll * roll < _CALM**2, "float32")
-    sideways = sideways * (1 - calm * ops.cast(x * x + y * y <= z * z, "float32")[:, :1])
+def _rival(start: Solution, sideways: Tensor) -> Solution:
+    """A start with much the same flow. It steps aside `sideways` times as far, and turns for the rest."""
+    mean, (x, y, z) = ops.mean(start.inverse_depth, axis=2, keepdims=True), parts(start.motions)
     turn = start.motions[..., 3:] + (1 - sideways) * mean * ops.concatenate([-y, x, 0 * z], axis=-1)
     inverse = ops.maximum(mean + sideways * (start.inverse_depth - mean), 0.1 * mean)
     z = z + (1 + sideways) * ops.where(z < 0, -1.0, 1.0) * ops.sqrt(x * x + y * y)
-    rival = Solution(
-        ops.concatenate([sideways * x, sideways * y, z, turn], axis=-1), start.log_focal, inverse
-    )
-    twice = (
-        (tracks, start, focal_precision, 0 * calm),
-        (tracks, rival, focal_precision, calm * (1 + sideways)),
-    )
-    tracks, *given = tree.map_structure(lambda *both: ops.concatenate(both), *twice)
-    ends = _descend(tracks, *given)
-    squares = sum(ops.square(each.residual) for each in _linearised(tracks, ends[0], math.inf))
+    return Solution(ops.concatenate([sideways * x, sideways * y, z, turn], axis=-1), start.log_focal, inverse)
+
+
+def _cost(tracks: Tracks, at: Solution, riding: Tensor) -> Tensor:
+    """How badly a solution fits.
+
+    Circling explains anything that moves across the picture, such as the lorries of a traffic jam. So it
+    costs more for a camera on a vehicle.
+    """
+    squares = sum(ops.square(each.residual) for each in _linearised(tracks, at, math.inf))
     sharp = ops.minimum(tracks.precision[..., :1] + tracks.precision[..., 2:], 1.0)
     # The `where` also keeps XLA from merging all of the above into the sum, which is slow.
     costs = ops.where(squares < _DIVERGED, sharp * squares / (squares + 2 * _TOLERANCE), _DIVERGED)
-    costs, most = (ops.sum(each, axis=(1, 2), keepdims=True) for each in (costs, sharp))
-    doubted = _CIRCLING * ops.concatenate([calm, calm]) * _circling(ends[0])
-    costs = ops.where(costs < _DIVERGED, costs + doubted * (most - costs), costs)
-    ours, theirs = ops.split(costs, 2)
+    cost, most = (ops.sum(each, axis=(1, 2), keepdims=True) for each in (costs, sharp))
+    return ops.where(cost < _DIVERGED, cost + _CIRCLING * riding * _circling(at) * (most - cost), cost)
+
+
+def adjust(
+    tracks: Tracks, start: Solution, focal_precision: Tensor, sideways: Tensor, riding: Tensor
+) -> tuple[Solution, Tensor, Tensor]:
+    """`_descend` from `start` and from a rival, and keep the rival's end if it fits clearly better.
+
+    A step to the side looks much like a turn, so the rival drops that step, or mirrors it if `sideways` is
+    -1. On a vehicle, a rival without one is held straight. If both diverge, the start is kept.
+    """
+    x, y, z = parts(start.motions[:, :1])
+    sideways = sideways * (1 - riding * ops.cast(x * x + y * y <= z * z, "float32"))
+    twice = (
+        (tracks, riding, start, focal_precision, 0 * riding),
+        (tracks, riding, _rival(start, sideways), focal_precision, riding * (1 + sideways)),
+    )
+    tracks, riding, *given = tree.map_structure(lambda *both: ops.concatenate(both), *twice)
+    ends = _descend(tracks, *given)
+    ours, theirs = ops.split(_cost(tracks, ends[0], riding), 2)
 
     def better(both: Tensor, neither: Tensor) -> Tensor:
         chosen = ops.where(ours < _LOYALTY * theirs, *ops.split(both, 2))
         return ops.where(ops.minimum(ours, theirs) < _DIVERGED, chosen, neither)
 
-    return tree.map_structure(better, ends, (start, 0 * mean, 0 * start.inverse_depth))
+    return tree.map_structure(better, ends, (start, 0 * start.log_focal, 0 * start.inverse_depth))
 
 
 def triangulate(tracks: Tracks, start: Solution) -> tuple[Tensor, Tensor, Tensor]:

@@ -28,14 +28,15 @@ _LEAST_DIP = 0.04  # radians below the horizon, from which a ray can meet the gr
 _ASIDE = 6.0  # camera heights to either side, at which a point counts half
 _TOLERANCES = (0.1, 0.05, 0.04)  # of the height, in each round of the fit
 _ROLL = 0.03  # the usual deviation of the camera's roll, in radians, where its tilt is known exactly
+_EXTENT = 0.1  # the least deviation of the log depths of the points on it
 _WORTH = 30.0  # how many independent measurements all the points together are worth
 _PATCHES, _PATCH = (8, 10), (5, 12)  # of ground, and the points in each: rows and columns
 _RATIOS = np.linspace(-0.7, 3.1, 56, dtype="float32")  # logarithms, of a patch's nearness over the plane's
-_SHALLOWEST, _WIDEST = 0.045, 6.0  # of the patches: radians below the horizon, and camera heights aside
+_SHALLOWEST, _WIDEST = 0.045, 4.0  # of the patches: radians below the horizon, and camera heights aside
 _FLAT = 1e-3  # a variance of contrast too small to correlate
 _VOTE_POWER, _BEST_MATCH = 10, 1.03  # a vote is a correlation's distance from this, to minus this power
 _STILL_VOTES = 2  # how many times a patch's match with its own place counts
-_CHANCE = 100.0  # the votes that a chance match gets
+_CHANCE = 500.0  # the votes that a chance match gets
 _PEAK = 1.5  # places of `_RATIOS` around the best one, over which it is averaged
 
 
@@ -143,4 +144,8 @@ def find_ground(
             [ops.eye(3) + 0 * pull, ops.swapaxes(plane[:, 0], 1, 2)], axis=-1
         )
         plane = solved(system)[:, None, None]
-    return plane, ops.mean(on, axis=2, keepdims=True)
+    # Any plane cuts a wall along a line. Only the ground has points on it both near and far.
+    share, nearness = ops.mean(on, axis=2, keepdims=True), ops.log(expected)
+    nearness = nearness - ops.mean(on * nearness, axis=2, keepdims=True) / (share + 1e-9)
+    variance = ops.mean(on * nearness * nearness, axis=2, keepdims=True) / (share + 1e-9)
+    return plane, share * ops.clip(variance / _EXTENT**2 - 1, 0.0, 1.0)

@@ -127,12 +127,15 @@ def _choose(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
     return tree.map_structure(lambda a, b: ops.where(condition, a, b), chosen, otherwise)
 
 
-def measure(track: Track, grey: Tensor, expected: Tensor, sureness: Tensor) -> tuple[Track, Measurement]:
+def measure(
+    track: Track, grey: Tensor, expected: Tensor, sureness: Tensor, riding: Tensor
+) -> tuple[Track, Measurement]:
     """Take in a grey frame whose sides are multiples of 8. The first is compared with itself.
 
     Args:
         expected, sureness: The last frame's inverse depth after its step, and a weight for each place, at
             half the size. The results keep to its scale.
+        riding: 1 if the camera seems to be on a vehicle.
     """
     camera, started, brightness = track.camera, track.seen > 0.5, log_brightness(grey)
     small = halved(brightness)
@@ -174,9 +177,8 @@ def measure(track: Track, grey: Tensor, expected: Tensor, sureness: Tensor) -> t
     motions = ops.concatenate([composed(track.motion, each.motion) for each in views], axis=1)
     turning = ops.max(_length(motions[..., 3:5]), axis=1, keepdims=True) > _LEAST_TURN
     start = adjustment.Solution(motions, ops.log(camera.focal), _points(expected, 1, 2))
-    solution, gained, sure = adjustment.adjust(
-        tracks(2), start, ops.where(turning, track.focal_precision, _FIXED), -ops.mod(track.seen + 1, 2.0)
-    )
+    lens, sideways = ops.where(turning, track.focal_precision, _FIXED), -ops.mod(track.seen + 1, 2.0)
+    solution, gained, sure = adjustment.adjust(tracks(2), start, lens, sideways, riding)
     lasting = _FOCAL_KEPT * track.focal_precision + gained
     free = ops.logical_and(turning, track.focal_precision < _FIXED)
     focal_precision = ops.where(free, ops.maximum(lasting, track.focal_precision), track.focal_precision)
@@ -184,7 +186,7 @@ def measure(track: Track, grey: Tensor, expected: Tensor, sureness: Tensor) -> t
 
     # Parallax has no scale of its own, so it keeps to that of the depth so far.
     ratio = ops.maximum(solution.inverse_depth, 0.1 * start.inverse_depth) / start.inverse_depth
-    relative = sure * ops.square(start.inverse_depth)
+    relative = sure * ops.square(ops.relu(solution.inverse_depth))  # so what keeps its place has no say
     scale = ops.exp(
         common_offset(ops.log(ratio), _points(sureness, 1, 2) * relative / (relative + _AGREEING**-2))
     )

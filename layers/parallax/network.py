@@ -201,9 +201,8 @@ class PreludeNetSfMCell(Cell):
         units, grey, before, past = Units(), _grey(frame), fixed(_grey(state.frame)), fixed(state)
         half, metres = past.track.camera.scaled(0.5), (self.camera_height or HEIGHT) / HEIGHT
         expected = stored(ops.exp(_advanced(half, past.log_inverse, past.track.motion)))
-        track, measured = measure(
-            past.track, fixed(grey), expected, ops.exp(-2 * past.doubt) * _USUAL_ERROR**2
-        )
+        sureness = ops.exp(-2 * past.doubt) * _USUAL_ERROR**2
+        track, measured = measure(past.track, fixed(grey), expected, sureness, past.footing.riding)
         measured = measured._replace(flow=units.tap("flow", measured.flow))
         track = track._replace(held=units.tap("held", track.held))
 

@@ -13,14 +13,16 @@ from precnet_keras.layers.warping.maps import blend
 
 _MOVING = 0.4  # pixels of parallax a frame, at which the camera counts half as moving
 _RECENT = 0.15  # the newest step's share in a running mean
+_UNSETTLED = 2.0  # first steps, whose direction may be far off and is forgotten
 _SWAY = 0.12  # how far a vehicle's steps stray from their usual direction, in radians
 _ROCKING = 0.012  # how far it pitches and rolls in a frame, in radians
+_RIDING = 0.3  # the share of that rocking, in squares, that few hands stay below
 _LEEWAYS = (0.008, 0.02, 0.25)  # of the tilt in radians: on a vehicle, for another calm camera, and by hand
 _TILTS = (-0.3, 0.8)  # radians. Beyond these, a wall would pass for the ground.
 _WELL_MEASURED = 0.15  # an error in log depth at which a point counts half
 _GUESSED = 0.15  # what a point counts that was not measured at all
-_ESTIMATED, _MATCHED = 0.5, 40.0  # the weights of a point of the depth map, and of a patch of ground
-_ENOUGH_GROUND = 0.015  # the share of the picture at which the ground counts half
+_ESTIMATED, _MATCHED = 0.2, 40.0  # the weights of a point of the depth map, and of a patch of ground
+_ENOUGH_GROUND = 0.08  # the share of the picture at which the ground counts half
 _INERTIA, _MOST_INERTIA = 0.2, 2.5  # of the scale, in sightings of the ground: for each so far, and in all
 _LEAST_INERTIA = 0.02
 _LOSS = 0.03  # of `known`, in a frame of moving with no ground in view
@@ -37,6 +39,11 @@ class Footing(NamedTuple):
     steadiness: Tensor  # from 0 to 1: whether it moves as on a vehicle
     found: Tensor  # how often the ground has given the scale
     known: Tensor  # from 0 to 1: whether it still does
+
+    @property
+    def riding(self) -> Tensor:
+        """1 if the camera rocks so little that it is likely to be on a vehicle, and otherwise 0."""
+        return ops.cast(self.rocking < _RIDING, "float32")
 
     @classmethod
     def start(cls, zero: Tensor) -> "Footing":
@@ -74,19 +81,20 @@ def update(
     )
     moving = ops.square(parallax) / (ops.square(parallax) + _MOVING**4)
     steps = footing.steps + moving
-    rate, direction = moving * ops.maximum(_RECENT, 1 / ops.maximum(steps, 1.0)), _unit(step)
+    rate, direction = moving * ops.maximum(_RECENT, 1 / ops.maximum(steps - _UNSETTLED, 1.0)), _unit(step)
     # A vehicle may go into reverse, and may slip sideways in a turn.
     direction = direction * ops.where(dot(parts(direction), parts(footing.heading)) < 0, -1.0, 1.0)
     heading = footing.heading + rate * (direction - footing.heading)
     stray = ops.square(direction - _unit(heading)) * ops.array([0.1, 1.0, 0.1]) / _SWAY**2
     straying = _running(footing.straying, stray, rate)
-    rocking = _running(footing.rocking, ops.square(turn) * ops.array([1.0, 0.0, 1.0]) / _ROCKING**2, _RECENT)
+    rock = ops.square(turn) * ops.array([1.0, 0.0, 1.0]) / _ROCKING**2
+    rocking = _running(footing.rocking, rock, ops.maximum(_RECENT, 1 / track.seen))
     calm = 1 / (1 + ops.square(ops.square(rocking)))
     steadiness = calm * ops.minimum(steps, 1.0) / (1 + ops.square(ops.square(straying)))
 
     # A vehicle moves along the ground, so the horizon passes through its heading.
     _, down, forward = parts(_unit(heading))
-    by_heading = steadiness * forward * forward / (forward * forward + 0.05)
+    by_heading = steadiness * ops.clip(4 * forward * forward - 1, 0.0, 1.0)
     carried = ops.concatenate(rotated(parts(footing.plane), parts(-turn)), axis=-1)
     along = ops.arctan(-down * forward / (forward * forward + 1e-3))
     tilt = blend(ops.clip(tilt_of(carried), *_TILTS), along, by_heading)
@@ -98,7 +106,7 @@ def update(
     quarter = track.camera.scaled(0.25)
     x, y, _ = rays = quarter.rays(inverse)
     maps = ops.concatenate(
-        [x + 0 * y, y + 0 * x, inverse, weight * quarter.sees(*quarter.pixels(rays))], axis=-1
+        [x + 0 * y, y + 0 * x, inverse, _ESTIMATED * weight * quarter.sees(*quarter.pixels(rays))], axis=-1
     )[:, 1::2, ::2]
     size = ops.sqrt(dot(parts(carried), parts(carried)))
     expected = size * ops.concatenate([0 * tilt, ops.cos(tilt), ops.sin(tilt)], axis=-1)
@@ -110,7 +118,7 @@ def update(
         expected,
         track.held,
     )
-    points = ops.reshape(maps, (ops.shape(maps)[0], 1, -1, 4)) * ops.array([1, 1, 1, _ESTIMATED], "float32")
+    points = ops.reshape(maps, (ops.shape(maps)[0], 1, -1, 4))
     points = ops.concatenate([points, patches * ops.array([1, 1, 1, _MATCHED], "float32")], axis=2)
     x, y, inverse, weight = ops.split(points, 4, axis=-1)
     plane, share = find_ground((x, y, 1.0), inverse, weight, tilt, leeway)

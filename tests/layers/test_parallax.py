@@ -79,9 +79,11 @@ def test_motion_lens_and_depth_are_recovered_from_tracks_in_which_a_car_moves(st
     tracks = adjustment.Tracks(*(ops.array(x, "float32") for x in given))
     guesses = np.zeros((1, 3, 1, 6)), np.full((1, 1, 1, 1), np.log(200)), np.full((1, 1, count, 1), 0.14)
     found = adjustment.Solution(*(ops.array(x, "float32") for x in guesses))
+    one = ops.ones((1, 1, 1, 1))
     for sideways in (0.0, -1.0, 0.0, np.nan):  # as it goes on from frame to frame; the last rival diverges
-        found, _, _ = adjustment.adjust(tracks, found, 10 * ops.ones((1, 1, 1, 1)), sideways)
-    found, _, _ = adjustment.adjust(tracks._replace(then=np.nan * tracks.then), found, found.log_focal, 0.0)
+        found, _, _ = adjustment.adjust(tracks, found, 10 * one, sideways, 0 * one)
+    lost = tracks._replace(then=np.nan * tracks.then)
+    found, _, _ = adjustment.adjust(lost, found, found.log_focal, 0.0, 0 * one)
     moved, log_focal, inverse = (ops.convert_to_numpy(x).squeeze() for x in found)
     scale = np.median(inverse * depth)
     assert np.exp(log_focal) == pytest.approx(focal, rel=0.03)

@@ -170,7 +170,7 @@ def test_the_everyday_recipes_make_moving_clips_that_stand_for_whole_frames(vide
     with ExitStack() as stack:
         [source], _ = open_splits(stack, videos, None, recipe)
         clips = Batches([source], recipe, 0).read(0)["clips"]
-    assert clips.shape == (8, 8, *size, 3) and 0 <= np.nanmin(clips) < np.nanmax(clips) <= 1
+    assert clips.shape == (8, recipe.clip_length, *size, 3) and 0 <= np.nanmin(clips) < np.nanmax(clips) <= 1
     one, four = (np.nanmean(np.abs(clips[:, gap:] - clips[:, :-gap])) for gap in (1, 4))
     assert 0.005 < one < 0.7 * four
     assert source.frames.meant_for == pk.load_model("precnet_motion").frame_format
