@@ -11,8 +11,17 @@ EVERYDAY = ["precnet_small_everyday", "prednet_small_everyday"]
 
 
 def test_the_weights_are_small():
-    sizes = [pretrained.keras_file(name).stat().st_size for name in pretrained.PACKAGED]
-    assert max(sizes) < 8e6 and sum(sizes) < 32e6
+    sizes = {name: pretrained.keras_file(name).stat().st_size for name in pretrained.PACKAGED}
+    assert sum(sizes.values()) < 32e6
+    assert sizes.pop("precnet_moving_mnist") < 8e6 and max(sizes.values()) < 5e6
+
+
+@pytest.mark.slow
+@pytest.mark.real_data
+def test_the_moving_mnist_model_forecasts_unseen_digits(shared):
+    report = pk.benchmark("moving-mnist", "precnet_moving_mnist", shared / "data/mnist", clips=32)
+    [scores] = report.runs["precnet_moving_mnist"]
+    assert scores["summed_mse"] < 38 and scores["ssim_openstl"] > 0.91
 
 
 @pytest.mark.parametrize("name", EVERYDAY)

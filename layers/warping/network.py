@@ -171,7 +171,8 @@ class PreCNetFlowCell(Cell):
 
         memory, extrapolation = fixed(state.memory), fixed(state.extrapolation)
         tracks, changing = Tracks.unpacked(extrapolation.tracks), ops.minimum(memory.difference / STILL, 1.0)
-        jitter = ops.pad(extrapolation.jitter, [[0, 0], [0, 0], [0, 0], [0, 4]])
+        # It cancels. So its predictor gets a gradient of zero, where Keras would warn that it has none.
+        jitter = ops.pad(state.extrapolation.jitter, [[0, 0], [0, 0], [0, 0], [0, 4]])
         swerve = ops.reshape(units.tap("swerve", jitter) - jitter, (-1, 1, 3, 2))
         steering, guessing = ops.split(
             0.5 * changing * self.decoders[0].convolve(R[0]), [advection.STEERING], -1

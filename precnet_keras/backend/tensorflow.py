@@ -95,7 +95,12 @@ class TensorFlow(Backend):
             return None
         options = profiler.ProfileOptionBuilder(profiler.ProfileOptionBuilder.float_operation())
         options.with_accounted_types([".*Conv.*", ".*MatMul.*", "Einsum"]).with_empty_output()
-        return profiler.profile(graph, options=options.build()).total_float_ops / 2
+        logger = tf.get_logger()
+        was_off, logger.disabled = logger.disabled, True  # The profiler warns of its own old code.
+        try:
+            return profiler.profile(graph, options=options.build()).total_float_ops / 2
+        finally:
+            logger.disabled = was_off
 
     def can_cache(self) -> bool:
         """Flags that do not begin with a dash are the name of a file, which nothing can be added to."""

@@ -184,8 +184,13 @@ BENCHMARKS = {
         10,
         recipe="moving_mnist",
         changes=_SHORT_RUNS,
-        rates=dict.fromkeys(("precnet_patches_small", "prednet_tiny", "predrnn_small", "simvp_small"), 6e-3)
-        | {"convlstm_small": 1.2e-2},
+        rates={
+            "precnet_patches_small": 6e-3,
+            "prednet_tiny": 6e-3,
+            "convlstm_small": 1.2e-2,
+            "predrnn_small": 6e-3,
+            "simvp_small": 6e-3,
+        },
         published=_openstl(0, "parameters", "summed_mse", "summed_mae", "ssim_openstl"),
         source="OpenSTL's table, after 200 epochs of 10,000 clips.",
     ),

@@ -1,6 +1,7 @@
 """Unfinished runs of every released format go on, and end with the weights that their own release gave."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from precnet_keras.data_utils import InputError
 from precnet_keras.training.trainer import Trainer
 from tests.support import depth
 from tests.support.footage import SAMPLES
-from tests.support.training import Watched, plan_only, train_small, variables
+from tests.support.training import QUICK, Watched, plan_only, train_small, variables
 
 RESUMED = np.load(SAMPLES / "resumed_v2.npz")
 
@@ -60,6 +61,16 @@ def test_version_3_resumes_exactly(data, depth_data, tmp_path, name):
     pk.train(**version_3(name, data, depth_data), out=folder, report=lines.append)
     assert "Resuming from step 2 of 4." in lines
     np.testing.assert_allclose(variables(folder), np.load(SAMPLES / "resumed_v3.npz")[name], atol=1e-4)
+
+
+VERSION_4 = {"recipe": replace(QUICK, schedule="trapezoid", muon=True, shot_length=7, crop=None), "steps": 6}
+
+
+def test_version_4_resumes_exactly_in_the_middle_of_its_shots(data, tmp_path):
+    folder, lines = shutil.copytree(SAMPLES / "run_v4", tmp_path / "run"), []
+    train_small(data, folder, **VERSION_4, report=lines.append)
+    assert "Resuming from step 3 of 6." in lines
+    np.testing.assert_allclose(variables(folder), np.load(SAMPLES / "resumed_v4.npy"), atol=1e-4)
 
 
 @pytest.mark.parametrize(("version", "parameters"), [(1, 277_323), (2, 1_060_468)])
