@@ -18,7 +18,7 @@ def stated(path):
 )
 def test_a_picture_states_its_lens_in_exif(tmp_path, size, millimetres, fov):
     exif = Image.Exif()
-    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = millimetres
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base.FocalLengthIn35mmFilm: millimetres}
     for name in "12":
         Image.new("RGB", size).save(tmp_path / f"{name}.JPG", exif=exif)
     assert stated(tmp_path) == pytest.approx(fov, abs=0.1)
