@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from unittest import mock
 
 import keras
 import numpy as np
@@ -16,10 +17,16 @@ from precnet_keras.data_utils import FrameSet, InputError
 from tests.support.training import QUICK, Watched, drifting, small_model, start, wait, weights
 
 needs_tensorflow = pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="needs TensorFlow")
+# At a kink, rounding decides a gradient, and Adam makes that a large difference in the weights.
+SMOOTH = {"error_activation": "softplus", "Ahat_activation": "softplus", "LSTM_inner_activation": "sigmoid"}
 
 
 def five_steps(data, out, **arguments):
-    return pk.train(data, out, recipe=QUICK, steps=5, **{"report": print} | arguments)
+    tiny = pk.PRESETS["precnet_tiny"]
+    with mock.patch.dict(
+        pk.PRESETS, precnet_tiny=tiny._replace(architecture={**tiny.architecture, **SMOOTH})
+    ):
+        return pk.train(data, out, recipe=QUICK, steps=5, loss="l2", **{"report": print} | arguments)
 
 
 def assert_same(folder, single):
