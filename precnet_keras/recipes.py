@@ -40,6 +40,7 @@ class Recipe:
         keep: When fine-tuning, the layers whose names begin with this stay as they are.
         blend: When fine-tuning, the model that is validated and saved lies only this share of the way
             from the starting weights to the trained ones (Wortsman and others, 2022).
+        little_footage: On fewer frames than this and without signals, `blend` is a half by default.
         weight_decay: Muon's, for the kernels.
         loss: The pixel loss, in place of the architecture's own.
         shot_length: Play shots of this many frames a clip at a time, and carry the state from each clip to
@@ -72,6 +73,7 @@ class Recipe:
     fine_tuning: float = 0.2
     keep: str | None = None
     blend: float | None = None
+    little_footage: int | None = None
     weight_decay: float | None = None
     loss: str | None = None
     shot_length: int | None = None
@@ -222,6 +224,7 @@ _ALL = (
         exposure=1.0,
         fine_tuning=0.2,
         keep="sway",  # it would learn the rhythm of a few drives by heart
+        little_footage=1000,
     ),
     Recipe(
         "depth_cpu",

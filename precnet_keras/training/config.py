@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ import keras
 from precnet_keras.backend.hardware import Hardware
 from precnet_keras.catalog import pretrained
 from precnet_keras.catalog.presets import PRESETS, Preset, preset_named
+from precnet_keras.data_utils.generated.generated_set import GeneratedSet
 from precnet_keras.data_utils.io import remote, user_code
 from precnet_keras.data_utils.io.addresses import without_passwords
 from precnet_keras.data_utils.io.errors import InputError
@@ -25,6 +26,7 @@ from precnet_keras.layers.network import InputSpec
 from precnet_keras.models.building import build_model, network_class, options_of, preset_like
 from precnet_keras.models.predictive import PredictiveModel
 from precnet_keras.recipes import GOALS, RECIPES, Recipe
+from precnet_keras.training.data import Split
 
 _NETWORK_OPTIONS = ("iterations", "keep_peaks", "depth_delayed", "frames_at_once", "fov", "camera_height")
 _HEAD_OPTIONS = ("static", "depth_error")
@@ -275,6 +277,17 @@ def for_measurements(model: PredictiveModel, request: Request, frames: FrameSet)
         if "loss" in defaults and isinstance(model.pixel_loss, str) and model.pixel_loss.endswith("ssim"):
             model = model.variant(pixel_loss=defaults["loss"])
     return with_headroom(model)
+
+
+def blend_if_little(recipe: Recipe, model: PredictiveModel, sources: Sequence[Split]) -> Recipe:
+    """Little footage is soon learned by heart, which spoils a model for other footage, so half is kept.
+
+    What signals mean has to be learned from nothing, and half of that is of little use.
+    """
+    frames = sum(math.inf if isinstance(x.frames, GeneratedSet) else x.frame_count() for x in sources)
+    if recipe.blend or model.spec.signals or frames >= (recipe.little_footage or 0):
+        return recipe
+    return dataclasses.replace(recipe, blend=0.5)
 
 
 def scale_learning_rate(recipe: Recipe, model: PredictiveModel, fine_tunes: bool) -> Recipe:

@@ -150,6 +150,7 @@ def train(
                 if sources[0].frames.format.signals and not model.spec.signals:
                     model = model.with_signals(sources[0].frames)
                 chosen = config.scale_learning_rate(chosen, model, request.fine_tunes)
+                chosen = config.blend_if_little(chosen, model, sources)
         settings = Settings.of(request, model, chosen, sources, validation)
         longer = earlier and earlier.longer(request, chosen)
         if earlier:

@@ -311,6 +311,10 @@ class Trainer:
             f"{split.frame_count():,} frames{held_out}."
         )
         self.report(self.batches.sources[0].augmentation())
+        if self._origins and (self.recipe.blend or 1) < 1:
+            self.report(
+                f"The model keeps {self.recipe.blend:.0%} of the change. `--blend 1` keeps all of it."
+            )
         if signals := self.model.spec.signals:
             lacking = [each.frames.name for each in (*self.sources, split) if not each.frames.format.signals]
             missing = f" They are missing in {' and '.join(dict.fromkeys(lacking))}." if lacking else ""

@@ -289,6 +289,25 @@ def test_a_blended_model_lies_that_share_of_the_way_from_its_start(data, out):
     assert run.history[-1].val_mse == pytest.approx(np.mean(np.square(last(clips) - clips)[:, 2:]), rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("limit", "options", "share"),
+    [
+        (1000, {}, 0.5),
+        (25, {}, None),
+        (1000, {"blend": 1.0}, 1.0),
+        (1000, {"signals": np.arange(60.0)[:, None]}, None),
+        (1000, {"data": lambda _, length: drifting(length)}, None),
+    ],
+)
+def test_half_of_a_fine_tuning_is_kept_only_on_little_footage(limit, options, share, out, monkeypatch):
+    monkeypatch.setattr(Trainer, "_fit", lambda _, start, stop, __: (stop - start, 0.1))
+    recipe, lines = dataclasses.replace(QUICK, little_footage=limit), []
+    options = {"data": drifting(60), "report": lines.append} | options
+    pk.train(out=out, init=small_model(), recipe=recipe, steps=1, **options)
+    assert json.loads((out / "settings.json").read_text())["recipe"]["blend"] == share
+    assert any("keeps 50%" in line for line in lines) == (share == 0.5)
+
+
 def test_a_finished_run_goes_on_for_more_steps_but_not_for_fewer_or_with_other_settings(data, out):
     first, lines = train_small(data, out, steps=4), []
     last = (out / "last.keras").read_bytes()
