@@ -20,7 +20,7 @@ _FORMAT, _SIZE = FrameFormat(128, 416, fps=10.0, fit="stretch"), (152, 312)
 _JOURNEY = 26  # frames, within which a car may come to a stop
 _SKY, _FLYING_SKY = 150.0, 250.0  # metres
 _COVERED = 0.18  # the share of the outdoor clips that have something fixed to the camera
-_KINDS = {"room": 0.37, "drive": 0.38, "jam": 0.08, "flight": 0.04, "glare": 0.13}  # In glare, half is white.
+_KINDS = {"room": 0.28, "drive": 0.44, "jam": 0.14, "flight": 0.03, "glare": 0.11}  # In glare, half is white.
 
 
 def generator(data: object, stack: ExitStack) -> Generator:

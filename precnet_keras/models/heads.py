@@ -216,7 +216,7 @@ class RelativeDepthHead(DepthHead):
     also = ("confidence",)
 
     weight: float = 2.0
-    error: str = "log"
+    error: str = "relative"
     smoothness: float = 1.0
 
     def __post_init__(self) -> None:
