@@ -21,7 +21,8 @@ from precnet_keras.data_utils import sinav
 from precnet_keras.data_utils.generated import moving_mnist
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--models", nargs="+", default=["precnet_small_everyday"], help="PreCNets of one size")
+PACKAGED = ["precnet_small_everyday", "precnet_small_everyday_lall"]
+parser.add_argument("--models", nargs="+", default=PACKAGED, help="PreCNets of one size")
 parser.add_argument("--mnist", help="Keras's mnist.npz, or a .npz of images and labels (default: fetch it)")
 parser.add_argument("--out", type=Path, default=Path("open_questions"), help="the folder for the figures")
 parser.add_argument("--quick", action="store_true", help="a few small stimuli, to check that it runs")

@@ -37,6 +37,16 @@ def test_an_everyday_model_is_a_papers_network_and_loss_and_predicts_a_pan(name,
     assert error < 0.45 * np.mean((clip[-2] / 255 - clip[-1] / 255) ** 2)
 
 
+def test_errors_on_every_level_make_the_upper_errors_small(pan):
+    usual, lall = map(pk.load_model, ("precnet_small_everyday", "precnet_small_everyday_lall"))
+    assert lall.network.architecture == usual.network.architecture and lall.level_weights == (1, 0.1, 0.1)
+    clip = pan(6)[None, :, :32, :40]
+    ours, theirs = (pk.probe(model, clip, ["Ahat0", "Ebu1", "Ebu2"]) for model in (lall, usual))
+    assert all(ours[unit][:, 2:].mean() < 0.5 * theirs[unit][:, 2:].mean() for unit in ("Ebu1", "Ebu2"))
+    copying = np.mean((clip[0, -2] / 255 - clip[0, -1] / 255) ** 2)
+    assert np.mean((ours["Ahat0"][0, -1] - clip[0, -1] / 255) ** 2) < 0.45 * copying
+
+
 @pytest.mark.slow
 def test_preludenet_tiny_is_far_better_than_its_mean_map_on_test_worlds():
     model, settings = pk.load_model("preludenet_tiny"), sinav.Settings(size=(32, 104), frames=6)

@@ -41,6 +41,7 @@ PACKAGED = (
     DEPTH,
     "preludenet_tiny",
     "precnet_small_everyday",
+    "precnet_small_everyday_lall",
     "prednet_small_everyday",
     "precnet_moving_mnist",
     EARLIER,
