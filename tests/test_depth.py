@@ -74,6 +74,23 @@ def test_depth_is_relative_without_a_lens_or_a_length_but_a_cars_is_usable(packa
     assert abs_rel(depth[0, -1], metres[3]) < 0.2
 
 
+@pytest.mark.parametrize("fov", [45, 105])
+def test_the_lens_is_mostly_found_as_the_camera_turns_and_never_called_measured_when_wrong(packaged, fov):
+    """In the first three rooms where it turns by 20 degrees. A view of a bare floor tells nothing."""
+    settings, stream = sinav.Settings((173, 308), frames=20, fov=fov, rooms=True), pk.DepthStream(packaged)
+    worlds = (sinav.make_world(number, settings, split="test") for number in itertools.count())
+    films, errors = (list(sinav.render(each, channels=["pose"]).frames) for each in worlds), []
+    while len(errors) < 3:
+        film = next(films)
+        if film[-1].extras["pose"][:3, 2] @ film[0].extras["pose"][:3, 2] < np.cos(np.radians(20)):
+            stream.reset()
+            for frame in film:
+                measured = stream.step(frame.pixels)["lens"].item() < 0.05
+                assert not measured or stream.fov == pytest.approx(fov, rel=0.1)
+            errors.append(abs(stream.fov / fov - 1))
+    assert np.median(errors) < 0.1
+
+
 def walk(model, slowest, fastest):
     """A stream that was told the speeds in the first room where they are so, and its last map's errors."""
     settings = sinav.Settings((120, 160), frames=8, fov=65, rooms=True)

@@ -19,6 +19,7 @@ _TOLERANCE, _FIRST_TOLERANCE = 0.5, 30.0  # squared deviations, above which a tr
 _PULL = 1.0  # of a point's expected inverse depth, over the mean's square: it is as sure as that is large
 _YIELDING = 10.0  # The pull gives way where the tracks disagree with it.
 _DAMPING = 1e-3  # of a step of the motion, over the square of the focal length
+_RESTING = 0.1  # the weight of `_at_rest`, in a pixel, while the lens is sought
 _MOST_TURN = 0.6  # radians from a view
 _MOST_ZOOM = 0.15  # the change in the log of the focal length in a round
 _LOYALTY = 1.04  # times the rival's cost, below which the solution so far is kept
@@ -75,6 +76,18 @@ def _linearised(tracks: Tracks, at: Solution, tolerance: Tensor) -> list[_Equati
     return equations
 
 
+def _at_rest(at: Solution, weight: Tensor) -> list[_Equation]:
+    """Two equations for each view, which ask that its step shift the picture by nothing.
+
+    A turn through a long lens looks like a step along a flat wall through a wide one, and is likelier.
+    """
+    gain, zero = weight * ops.exp(at.log_focal), 0 * at.motions[..., :1]
+    return [
+        _Equation(-gain * x, [zero + gain * (i == axis) for i in range(6)], gain * x, zero)
+        for axis, x in enumerate(parts(at.motions)[:2])
+    ]
+
+
 def _of_depth(equations: list[_Equation], inverse: Tensor, expected: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each point's precision by its tracks, the same with its pull, and its gradient."""
     pull = _PULL / (
@@ -107,6 +120,7 @@ def _descend(
     damping = ops.concatenate([aside, aside, mean * mean, *[1 + 0 * mean] * 3], axis=-1)
     damping = _DAMPING * ops.square(focal) * damping
     stiffness = ops.concatenate([*[damping] * views, focal_precision], axis=-1)[:, 0]
+    resting = _RESTING * mean * ops.cast(focal_precision < _RIGID, "float32")
     last = ops.array(
         np.eye(6 * views + 1, 6 * views + 2, 1, "float32")[-1] * np.eye(6 * views + 1, dtype="float32")[-1:].T
     )
@@ -128,7 +142,8 @@ def _descend(
         shared = ops.sum(sum(row * x.inverse_depth for row, x in zip(rows, equations, strict=True)), axis=1)
         shared = ops.concatenate([shared[..., :-1], gradient[:, 0]], axis=-1)
         # The depths are eliminated (Schur), which leaves a small system.
-        flat = ops.reshape(ops.concatenate(rows, axis=1), (batch, -1, 6 * views + 2))
+        rows += [columns([*x.motion, x.log_focal, x.residual]) for x in _at_rest(at, resting)]
+        flat = ops.concatenate([ops.reshape(row, (batch, -1, 6 * views + 2)) for row in rows], axis=1)
         system = products(flat, flat) - products(shared / total[:, 0], shared)
         system = system[:, :-1] + ops.eye(6 * views + 1, 6 * views + 2) * ops.swapaxes(stiffness, 1, 2)
         system = system + last * (focal_precision * (start.log_focal - at.log_focal))[:, 0]

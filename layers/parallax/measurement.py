@@ -23,6 +23,7 @@ _LEAST_MATCHING = 0.5  # the share of its first precision that a key frame must 
 _LEAST_TURN = 0.02  # radians between views, below which they tell nothing about the lens
 FOCAL_WORTH = 0.01
 """The share of their precision that tracks are worth for the focal length, since their errors are alike."""
+_STIFFNESS = 0.5  # the share of that precision which holds it. With all, a narrow lens is found too slowly.
 _FOCAL_KEPT = 0.93  # the share of its precision that lasts a frame of turning
 _FIXED = 1e12  # the precision of a focal length that was given
 _USUAL_INVERSE = 0.09  # The search suits a scene of this mean inverse depth.
@@ -177,7 +178,8 @@ def measure(
     motions = ops.concatenate([composed(track.motion, each.motion) for each in views], axis=1)
     turning = ops.max(_length(motions[..., 3:5]), axis=1, keepdims=True) > _LEAST_TURN
     start = adjustment.Solution(motions, ops.log(camera.focal), _points(expected, 1, 2))
-    lens, sideways = ops.where(turning, track.focal_precision, _FIXED), -ops.mod(track.seen + 1, 2.0)
+    lens = ops.where(turning, _STIFFNESS * track.focal_precision, _FIXED)
+    sideways = -ops.mod(track.seen + 1, 2.0)
     solution, gained, sure = adjustment.adjust(tracks(2), start, lens, sideways, riding)
     lasting = _FOCAL_KEPT * track.focal_precision + gained
     free = ops.logical_and(turning, track.focal_precision < _FIXED)
