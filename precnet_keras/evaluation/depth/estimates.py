@@ -39,12 +39,13 @@ def depths(
 
 
 def _of_model(method: Forecaster, read: Read, wanted: Sequence[int], units: Sequence[str]) -> Iterator[Units]:
-    stream = DepthStream(method.model, [each for each in method.units if each in units], method.name)
-    chosen = set(wanted)
+    own = [each for each in method.units if each in units]
+    stream, chosen = DepthStream(method.model, own, method.name), set(wanted)
     for number in wanted if stream.repeats else range(wanted[-1] + 1):
         found = stream.step(stretched(read(number), method.model))
         if number in chosen:
-            yield found | {"depth": require_finite(found["depth"][..., 0], method.name)}
+            depth = require_finite(found["depth"][..., 0], method.name)
+            yield {name: found[name] for name in own} | {"depth": depth}
 
 
 def _of_function(method: Forecaster, read: Read, wanted: Sequence[int]) -> Iterator[Units]:

@@ -37,6 +37,16 @@ def test_errors_and_drift_are_those_of_each_world_at_each_level(delayed, tmp_pat
     assert [path.name for path in report.save_figures(tmp_path)] == ["errors.png", "drift.png", "shadows.png"]
 
 
+@pytest.mark.slow
+def test_a_model_that_follows_the_camera_drifts_only_in_its_representations():
+    report = measure_invariance(
+        "preludenet_motion", sinav.Split("test", 1, SETTINGS, channels=["depth"]), skip=2
+    )
+    drift = report.drift["illumination"]["preludenet_motion"]
+    assert set(drift) == {"R5", "Rd4", "Rd3", "Rd2"}
+    assert all(each[0, 4] == 0 < each[0, 0] for each in drift.values())
+
+
 def test_the_command_takes_a_function_and_stored_or_rendered_worlds(precnet, tmp_path, out):
     (tmp_path / "my method.py").write_text(BY_HAND)
     common = "invariance", f"{tmp_path}/my method.py:flat", "--skip", 1, "--json"
