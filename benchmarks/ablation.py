@@ -56,9 +56,9 @@ def log_errors(model: pk.PredictiveModel, recordings: list[np.ndarray]) -> np.nd
         stream.reset()
         near, far = [], []
         for t, frame in enumerate(frames[:-1], start=1):
-            near.append(np.mean((stream.observe(frame) - frames[t]) ** 2))
+            near.append(np.nanmean((stream.observe(frame) - frames[t]) ** 2))
             if t >= SEEN and t % 4 == 0 and t + AHEAD <= len(frames):
-                far.append(np.mean((stream.forecast(AHEAD)[-1] - frames[t + AHEAD - 1]) ** 2))
+                far.append(np.nanmean((stream.forecast(AHEAD)[-1] - frames[t + AHEAD - 1]) ** 2))
         found.append([np.mean(near[SEEN - 1 :]), np.mean(far)])
     return np.log(found).mean(axis=0)
 
