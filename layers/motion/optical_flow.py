@@ -31,19 +31,26 @@ def positions(flow: Tensor) -> tuple[Tensor, Tensor]:
 def warp(x: Tensor, flow: Tensor) -> Tensor:
     """Sample a map along a flow: bilinear, with the edges repeated."""
     batch, height, width, channels = ops.shape(x)
-    places = []
-    for position, side in zip(positions(flow), (height, width), strict=True):
-        position = ops.clip(position, 0.0, ops.cast(side - 1, "float32"))
-        low = stored(ops.stop_gradient(ops.floor(position)))
-        index = ops.cast(low[..., 0], "int32")  # NaN gives any index, so it is clipped again
-        places.append(([ops.clip(index + step, 0, side - 1) for step in (0, 1)], stored(position - low)))
-    (rows, down), (columns, across) = places
-    first, pixels = ops.arange(batch, dtype="int32")[:, None, None] * height, ops.reshape(x, (-1, channels))
-    a, b, c, d = (
-        ops.take(pixels, (first + row) * width + column, axis=0) for row in rows for column in columns
-    )
-    upper = a + across * (b - a)
-    return upper + down * (c + across * (d - c) - upper)
+    (row, down, rows), (column, across, right) = map(_between, positions(flow), (height, width))
+    corner = (ops.arange(batch, dtype="int32")[:, None, None] * height + row) * width + column
+    # Each neighbour is read from a shifted view of the pixels, so that one index serves all four.
+    pixels, below = ops.reshape(x, (-1, channels)), rows * width
+    count = batch * height * width - below - right
+    a, b, c, d = (ops.take(pixels[at : at + count], corner, axis=0) for at in (0, right, below, below + right))
+    return _part_way(_part_way(a, b, across), _part_way(c, d, across), down)
+
+
+def _between(position: Tensor, side: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The pixel before each position, the share of the way to the next, and 1 if there is more than one."""
+    position, step = stored(ops.clip(position, 0.0, ops.cast(side - 1, "float32"))), 1 - 1 // side
+    low = ops.stop_gradient(ops.minimum(ops.floor(position), ops.cast(side - 1 - step, "float32")))
+    index = ops.cast(low[..., 0], "int32")  # NaN gives any index, so it is clipped again
+    return ops.clip(index, 0, side - 1 - step), position - low, step
+
+
+def _part_way(a: Tensor, b: Tensor, share: Tensor) -> Tensor:
+    """It is exact at both ends, and wherever the two are equal."""
+    return ops.where(share == 1, b, a + share * (b - a))
 
 
 def sides(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:

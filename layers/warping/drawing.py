@@ -54,8 +54,7 @@ class Sketch(NamedTuple):
 def sketch(memory: Memory, tracks: Tracks, trajectory: Trajectory, flow: Tensor, controls: Tensor) -> Sketch:
     """Each real pixel is moved once, however far ahead the forecast is."""
     way, travel = ops.stop_gradient(trajectory.displacement), ops.stop_gradient(trajectory.travel)
-    both = warp(ops.concatenate([memory.picture, memory.novelty], axis=-1), flow)
-    picture, novelty = map(stored, ops.split(both, 2, axis=-1))
+    picture, novelty = (stored(warp(x, flow)) for x in (memory.picture, memory.novelty))
     background = stored(warp(memory.background, camera_flow(travel, flow)))
     farther, drifting = ops.split(controls, GUESSING, -1)
     other_way = stored((_SLOWER + farther) * way + drifting * camera_flow(travel, way))

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import keras
 from keras import ops
 
 from precnet_keras.backend.base import Outputs
@@ -67,10 +68,10 @@ class FullSizeRollout(Rollout):
         _, height, width, _ = ops.shape(frame)
         if _is_one(factor := self.factor(height, width)):
             return super().step(kernels, state, frame, extrapolate, row)
-        frame = to_unit_range(frame)
         small, units = self._small().step(kernels, state.small, shrunk(frame, factor), extrapolate, row)
-        seen = ops.logical_and(is_measured(frame), ops.logical_not(ops.cast(extrapolate, "bool")))
-        frame = ops.where(seen, frame, state.prediction)
+        measured = ops.ones((1, 1, 1, 1), "bool") if _is_8_bit(frame) else is_measured(frame)
+        seen = ops.logical_and(measured, ops.logical_not(ops.cast(extrapolate, "bool")))
+        frame = ops.where(seen, to_unit_range(frame), state.prediction)
         picture = ops.where(ops.any(seen, axis=(1, 2, 3), keepdims=True), frame, state.picture)
         memory = (small if self.steering is None else small.cell).memory
 
@@ -132,19 +133,32 @@ def _is_one(factor: Any) -> bool:
     return isinstance(factor, int) and factor == 1
 
 
+def _is_8_bit(frames: Tensor) -> bool:
+    """Such frames have no missing pixels to look for."""
+    return keras.backend.standardize_dtype(frames.dtype) == "uint8"
+
+
 def shrunk(frames: Tensor, factor: Tensor) -> Tensor:
-    """The mean of each square's measured pixels, or NaN if it has none."""
+    """The mean of each square's measured pixels, as floats, or NaN if it has none."""
     frames = pad_to_multiple(frames, factor)
     batch, height, width, channels = ops.shape(frames)
-    measured = is_measured(frames)
+
+    def added(x: Tensor, size: Tensor) -> Tensor:
+        """The sums of each `factor` runs of `size` values. XLA fuses a sum of slices, but not a reduction."""
+        x = ops.reshape(x, (-1, factor, size))
+        if isinstance(factor, int):
+            return sum(ops.cast(x[:, at], "float32") for at in range(factor))
+        return ops.sum(ops.cast(x, "float32"), axis=1)
 
     def sums(x: Tensor) -> Tensor:
-        x = ops.reshape(x, (batch, height // factor, factor, width * channels))
-        # XLA fuses a sum of slices with what comes before it, but not a reduction.
-        x = sum(ops.unstack(x, factor, axis=2)) if isinstance(factor, int) else ops.sum(x, axis=2)
-        return ops.sum(ops.reshape(x, (batch, height // factor, width // factor, factor, channels)), axis=3)
+        x = added(stored(added(x, width * channels)), channels)
+        return ops.reshape(x, (batch, height // factor, width // factor, channels))
 
-    return sums(ops.where(measured, frames, 0.0)) / sums(ops.cast(measured, "float32"))
+    if _is_8_bit(frames):
+        return sums(frames) / (255 * ops.cast(factor * factor, "float32"))
+    frames = to_unit_range(frames)
+    measured = is_measured(frames)
+    return sums(ops.where(measured, frames, 0.0)) / sums(measured)
 
 
 def enlarged(x: Tensor, factor: Tensor, like: Tensor) -> Tensor:

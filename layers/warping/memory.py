@@ -109,8 +109,7 @@ def update(
     fine = enlarge_stored(flow)
     if (shown := units.tap("flow", fine)) is not fine:  # It is clamped.
         flow, fine = shrink(shown), shown
-    moved, lasting = ops.split(warp(ops.concatenate([new.before, memory.novelty], -1), fine), 2, axis=-1)
-    residual, lasting = stored(now - moved), stored(lasting)
+    residual, lasting = stored(now - warp(new.before, fine)), stored(warp(memory.novelty, fine))
 
     difference, left = mean_difference(now, new.before), mean_difference(residual, 0.0)
     signs = [
