@@ -36,7 +36,9 @@ def warp(x: Tensor, flow: Tensor) -> Tensor:
     # Each neighbour is read from a shifted view of the pixels, so that one index serves all four.
     pixels, below = ops.reshape(x, (-1, channels)), rows * width
     count = batch * height * width - below - right
-    a, b, c, d = (ops.take(pixels[at : at + count], corner, axis=0) for at in (0, right, below, below + right))
+    a, b, c, d = (
+        ops.take(pixels[at : at + count], corner, axis=0) for at in (0, right, below, below + right)
+    )
     return _part_way(_part_way(a, b, across), _part_way(c, d, across), down)
 
 
