@@ -61,7 +61,8 @@ def install() -> None:
 
     from precnet_keras.backend.current import BACKEND
 
-    BACKEND.compiled = timed(BACKEND.compiled)  # type: ignore[method-assign]
+    for name in ("compiled", "kept_trace"):
+        setattr(BACKEND, name, timed(getattr(BACKEND, name)))
     for task in ("train", "predict"):
         name = f"make_{task}_function"
         setattr(keras.Model, name, _with_timing(getattr(keras.Model, name), f"{task}_function"))
