@@ -1,6 +1,7 @@
 """Warping and flow, and `PreCNetMotion`, which the files of earlier releases hold."""
 
 import numpy as np
+import pytest
 from keras import ops
 from scipy import ndimage
 
@@ -10,13 +11,24 @@ from precnet_keras.layers.motion import optical_flow
 from tests.support.footage import SAMPLES
 
 
-def test_warp_matches_scipy():
+def warped(image, field):
+    return ops.convert_to_numpy(optical_flow.warp(*map(ops.convert_to_tensor, (image, field))))
+
+
+@pytest.mark.parametrize("size", [(7, 9), (2, 2), (1, 5), (5, 1), (1, 1)])
+def test_warp_matches_scipy(size):
     rng = np.random.default_rng(0)
-    image, field = rng.random((2, 7, 9, 1), "f"), rng.normal(0, 3, (2, 7, 9, 2)).astype("f")
-    where = np.mgrid[:7, :9] + np.moveaxis(field[1], -1, 0)
-    want = ndimage.map_coordinates(image[1, ..., 0], where, order=1, mode="nearest")
-    got = optical_flow.warp(ops.convert_to_tensor(image), ops.convert_to_tensor(field))
-    np.testing.assert_allclose(ops.convert_to_numpy(got)[1, ..., 0], want, atol=1e-5)
+    images, fields = rng.random((2, *size, 1), "f"), rng.normal(0, 3, (2, *size, 2)).astype("f")
+    for image, field, got in zip(images, fields, warped(images, fields), strict=True):
+        where = np.indices(size) + np.moveaxis(field, -1, 0)
+        want = ndimage.map_coordinates(image[..., 0], where, order=1, mode="nearest")
+        np.testing.assert_allclose(got[..., 0], want, atol=1e-5)
+
+
+def test_warp_copies_exactly_without_flow_and_keeps_the_clips_of_a_batch_apart():
+    images = np.random.default_rng(0).random((3, 7, 9, 3), "f") ** 8
+    images[::2] = np.nan
+    np.testing.assert_array_equal(warped(images, np.zeros((3, 7, 9, 2), "f"))[1], images[1])
 
 
 def test_a_known_shift_is_measured(pan):
