@@ -176,6 +176,17 @@ def test_whole_clips_equal_streams_and_no_unit_sees_the_future(packaged):
 
 
 @pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize("camera", [{}, {"fov": 80}])
+def test_rounding_does_not_decide_the_depth(packaged, camera):
+    """Each search is a tie on the first frame, and a pixel on the frame's edge is only just inside."""
+    model = packaged.with_network(**camera).variant(frame_format=None)
+    clip = np.load(SAMPLES / "packaged/street.npz")["frames"][:3] / np.float32(255)
+    nudged = clip * np.float32(1 - 2e-7 * np.random.default_rng(0).random((3, *clip.shape)))
+    first, *others = pk.probe(model, np.concatenate([clip[None], nudged]), ["depth"])["depth"]
+    assert np.quantile(np.abs(others / first - 1), 0.95) < 1e-3
+
+
+@pytest.mark.usefixtures("eager")
 def test_plain_video_trains_depth_on_its_whole_view(packaged, tmp_path):
     frames = street(0, speed=(8, 12))[0][:3]
     start = packaged.variant(frame_format=dataclasses.replace(packaged.frame_format, height=48, width=208))

@@ -22,6 +22,8 @@ WIDTH = 416
 """The width in pixels that the windows of the matching suit."""
 LEAST_Z = 0.05
 """A point is projected as if it were at least this far ahead."""
+SLACK = 0.01
+"""Pixels around the frame that count as inside, so that rounding cannot put the outermost ones outside."""
 
 
 def parts(vectors: Tensor) -> Vector:
@@ -114,9 +116,10 @@ class Camera(NamedTuple):
         scale = self.focal / ops.maximum(point[2], LEAST_Z)
         return point[1] * scale + (self.height - 1) / 2, point[0] * scale + (self.width - 1) / 2
 
-    def sees(self, row: Tensor, column: Tensor) -> Tensor:
-        """1 inside the frame, and 0 outside it."""
-        inside = (row >= 0) & (row <= self.height - 1) & (column >= 0) & (column <= self.width - 1)
+    def sees(self, row: Tensor, column: Tensor, slack: float = 0.0) -> Tensor:
+        """1 inside the frame or within `slack` pixels of it, and 0 outside."""
+        bottom, right = self.height - 1 + slack, self.width - 1 + slack
+        inside = (row >= -slack) & (row <= bottom) & (column >= -slack) & (column <= right)
         return ops.cast(inside, "float32")
 
     def flow(self, inverse_depth: Tensor, motion: Tensor) -> Tensor:

@@ -27,7 +27,9 @@ def rough_flow(now: Tensor, before: Tensor, guess: Tensor) -> Tensor:
     return rest + warp(guess, rest)
 
 
-def sharpen(camera: Camera, now: Tensor, before: Tensor, flow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def sharpen(
+    camera: Camera, now: Tensor, before: Tensor, flow: Tensor, slack: float = 0.0
+) -> tuple[Tensor, Tensor, Tensor]:
     """A Lucas-Kanade step with no smoothing to bias it, for windows four pixels apart.
 
     Returns each window's flow, its structure tensor, and the share of its contrast that does not match.
@@ -35,7 +37,7 @@ def sharpen(camera: Camera, now: Tensor, before: Tensor, flow: Tensor) -> tuple[
     row, column = camera.pixels(camera.rays(now))
     there = stored(row + flow[..., :1]), stored(column + flow[..., 1:])
     moved, dy, dx = sample(before, *there), stored(slope(now, 1)), stored(slope(now, 2))
-    error, inside = moved - now, stored(camera.sees(row, column) * camera.sees(*there))
+    error, inside = moved - now, stored(camera.sees(row, column, slack) * camera.sees(*there, slack))
     terms = dy * dy, dy * dx, dx * dx, dy * error, dx * error, error * error, now * now + moved * moved
     yy, yx, xx, y, x, miss, energy = (blurred(inside * each, _WINDOW, shrink=4) for each in terms)
     change = -solve_flow((yy, yx, xx, y, x), _STIFFNESS)

@@ -11,7 +11,7 @@ from keras import ops, tree
 from precnet_keras.layers.activations import Tensor, fixed
 from precnet_keras.layers.motion.optical_flow import warp
 from precnet_keras.layers.parallax import adjustment, stereo
-from precnet_keras.layers.parallax.camera import Camera, composed, stretched
+from precnet_keras.layers.parallax.camera import SLACK, Camera, composed, stretched
 from precnet_keras.layers.parallax.filters import blurred, doubled, halved, local_contrast
 from precnet_keras.layers.parallax.matching import log_brightness, precision_of, rough_flow, sharpen
 from precnet_keras.layers.resampling import stored
@@ -29,6 +29,7 @@ _FIXED = 1e12  # the precision of a focal length that was given
 _USUAL_INVERSE = 0.09  # The search suits a scene of this mean inverse depth.
 _TRUSTED_MISS, _AGREEING = 0.15, 0.15  # a mismatch, and a difference in log depth, that count half
 _LOST = 0.27  # the mismatch from which a track counts for nothing
+_TIE = 1e-3  # Without it, rounding would choose the matching depth while the camera stands still.
 _CUT = 0.62  # the mean mismatch of the best flow between pictures that are unrelated
 _STREAMING, _HELD_RATE = 1.0, 0.2  # pixels of flow at which the scene moves; the newest such frame's share
 
@@ -151,11 +152,11 @@ def measure(
     # The flow to the frame before, and through that to the key frames.
     guess = stored(camera.scaled(0.5).flow(expected, track.motion))
     flow = doubled(2 * rough_flow(small, ops.where(started, track.brightness, small), guess))
-    flow, _, _ = sharpen(camera, new.contrast, before.contrast, flow)
+    flow, _, _ = sharpen(camera, new.contrast, before.contrast, flow, SLACK)
     flows = _joined([flow, *(flow + warp(key.flow, flow / 4) for key in keys)])
     cameras, now = _joined([camera] * VIEWS), _joined([new.contrast] * VIEWS)
     flows, structure, miss = sharpen(
-        cameras, now, _joined([x.contrast for x in views]), blurred(flows, 0.5, grow=4)
+        cameras, now, _joined([x.contrast for x in views]), blurred(flows, 0.5, grow=4), SLACK
     )
     flow, texture, first_miss = (x[: ops.shape(grey)[0]] for x in (flows, structure, miss))
     held = _held(track, new.contrast, before.contrast, flow, texture)
@@ -213,7 +214,7 @@ def measure(
     )
     shrink = _USUAL_INVERSE / mean
     near_motion, far_motion = (stretched(each.motion, 1 / shrink) for each in (near, far))
-    inverse, doubts = stereo.sweep(camera.scaled(0.5), new.small, near.small, near_motion)
+    inverse, doubts = stereo.sweep(camera.scaled(0.5), new.small, near.small, near_motion, _TIE)
     inverse, log_precision, _ = stereo.refine(
         camera, new.contrast, near.contrast, near_motion, doubled(inverse)
     )

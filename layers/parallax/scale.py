@@ -5,7 +5,7 @@ from typing import NamedTuple
 from keras import ops
 
 from precnet_keras.layers.activations import Tensor
-from precnet_keras.layers.parallax.camera import HEIGHT, dot, parts, rotated
+from precnet_keras.layers.parallax.camera import HEIGHT, SLACK, dot, parts, rotated
 from precnet_keras.layers.parallax.filters import halved
 from precnet_keras.layers.parallax.ground import find_ground, match_ground
 from precnet_keras.layers.parallax.measurement import Measurement, Track
@@ -106,7 +106,8 @@ def update(
     quarter = track.camera.scaled(0.25)
     x, y, _ = rays = quarter.rays(inverse)
     maps = ops.concatenate(
-        [x + 0 * y, y + 0 * x, inverse, _ESTIMATED * weight * quarter.sees(*quarter.pixels(rays))], axis=-1
+        [x + 0 * y, y + 0 * x, inverse, _ESTIMATED * weight * quarter.sees(*quarter.pixels(rays), SLACK)],
+        axis=-1,
     )[:, 1::2, ::2]
     size = ops.sqrt(dot(parts(carried), parts(carried)))
     expected = size * ops.concatenate([0 * tilt, ops.cos(tilt), ops.sin(tilt)], axis=-1)
@@ -119,7 +120,10 @@ def update(
         track.held,
     )
     points = ops.reshape(maps, (ops.shape(maps)[0], 1, -1, 4))
-    points = ops.concatenate([points, patches * ops.array([1, 1, 1, _MATCHED], "float32")], axis=2)
+    # The first frame is matched with itself, so rounding alone would choose the patches' depths.
+    worth = ops.where(track.seen < 1.5, 0.0, _MATCHED)
+    patches = ops.concatenate([patches[..., :3], worth * patches[..., 3:]], axis=-1)
+    points = ops.concatenate([points, patches], axis=2)
     x, y, inverse, weight = ops.split(points, 4, axis=-1)
     plane, share = find_ground((x, y, 1.0), inverse, weight, tilt, leeway)
 

@@ -37,10 +37,13 @@ def triangulate(camera: Camera, flow: Tensor, motion: Tensor) -> Tensor:
     return gained / (right * right + down * down + 1e-7)
 
 
-def sweep(camera: Camera, now: Tensor, before: Tensor, motion: Tensor) -> tuple[Tensor, Tensor]:
+def sweep(
+    camera: Camera, now: Tensor, before: Tensor, motion: Tensor, tie: float = 0.0
+) -> tuple[Tensor, Tensor]:
     """Search each pixel's epipolar line. The results have half the size of the pictures.
 
     Returns the best inverse depth; and its cost beside how widely the other good matches are spread.
+    The best is the farthest of those whose costs are much closer than `tie`.
     """
     step = ops.maximum(motion[..., 2:3], 0.0)
 
@@ -53,7 +56,7 @@ def sweep(camera: Camera, now: Tensor, before: Tensor, motion: Tensor) -> tuple[
     cost = 0.5 * cost + 0.5 * blurred(cost, _WIDE)
     least = ops.min(cost, axis=-1, keepdims=True)
     odds = ops.exp(-_SHARPNESS * (cost - least))
-    best = place_of_least(cost) / (_PLANES - 1)
+    best = place_of_least(cost + tie * shares) / (_PLANES - 1)
     near = odds * ops.exp(-ops.square((shares - best) * (_PLANES / _PEAK)))
 
     def mean(x: Tensor, weights: Tensor) -> Tensor:

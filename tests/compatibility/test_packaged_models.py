@@ -46,8 +46,7 @@ def test_it_computes_the_same(name):
     got, want = outputs(name), np.load(PINNED / f"{name}.npz")
     assert got.keys() == want.keys()
     # Where two depths match almost equally well, rounding decides between them. So a few values may differ.
-    # Its bundle adjustment, in float32, also brings each backend's rounding into the scale of all lengths.
-    share, bound = (0.95, 2e-3) if name == "preludenet_motion" else (1, 1e-4)
+    share, bound = (0.95, 1e-3) if name == "preludenet_motion" else (1, 1e-4)
     for key in want:
         assert np.quantile(np.abs(got[key] - want[key]), share) < bound, key
 
