@@ -31,7 +31,7 @@ def test_a_saved_motion_model_predicts_and_forecasts_the_same():
 
 
 def test_a_saved_warp_model_predicts_and_forecasts_the_same():
-    """On the same clip. This pins the constants of `layers/warping`, which no file holds."""
+    """On the same clip. This pins the constants of `layers/frozen/precnet_warp`, which no file holds."""
     model = pk.load_model(SAMPLES / "models/precnet_warp_v2.keras")
     frames = np.load(SAMPLES / "models/precnet_motion_v1.npz")["frames"]
     got = keras.ops.convert_to_numpy(model.network(frames, extrap_start_time=8))[:, [3, 5, 7, 10]]
@@ -39,12 +39,27 @@ def test_a_saved_warp_model_predicts_and_forecasts_the_same():
 
 
 @pytest.mark.slow
-def test_a_saved_depth_model_of_level_roads_gives_the_same_depth_and_motion():
+def test_a_saved_flow_model_with_signals_forecasts_the_same():
+    """On the same clip, with a row that is missing."""
+    model, want = (
+        pk.load_model(SAMPLES / "models/precnet_flow_v3.keras"),
+        np.load(SAMPLES / "models/precnet_flow_v3.npz"),
+    )
+    frames = np.load(SAMPLES / "models/precnet_motion_v1.npz")["frames"]
+    assert model.spec.signals == ("steering", "speed")
+    with uncompiled():
+        got = pk.forecast(model, frames, 2, signals=want["signals"])
+    np.testing.assert_allclose(got, want["forecast"], atol=2e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sample", ["preludenet_motion_v2", "preludenet_sfm_v3"])
+def test_a_saved_depth_model_gives_the_same_depth_and_motion(sample):
     """Where two depths match almost equally well, rounding decides between them. So a few may differ."""
-    model = pk.load_model(SAMPLES / "models/preludenet_motion_v2.keras")
+    model = pk.load_model(SAMPLES / f"models/{sample}.keras")
     with uncompiled():
         units = pk.probe(model, np.load(SAMPLES / "packaged/street.npz")["frames"][None], ["depth", "motion"])
-    for name, want in np.load(SAMPLES / "models/preludenet_motion_v2.npz").items():
+    for name, want in np.load(SAMPLES / f"models/{sample}.npz").items():
         assert np.quantile(np.abs(units[name][0, 2:, ::5, ::7] / want - 1), 0.95) < 1e-3, name
 
 
