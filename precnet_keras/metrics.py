@@ -13,8 +13,9 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
-from scipy import ndimage
+from scipy import ndimage, special
 from skimage.metrics import structural_similarity
 
 from precnet_keras.data_utils.io import user_code
@@ -26,6 +27,7 @@ PSNR_CAP = 100.0
 """In decibels. Without a cap, one perfect frame would make a whole set's mean infinite."""
 
 SSIM_WINDOW, _FLAT_WINDOW = 11, 7
+_GAUSSIAN = special.softmax(-0.5 * np.square((np.arange(SSIM_WINDOW) - SSIM_WINDOW // 2) / 1.5))
 _SCALE_WEIGHTS = np.array([0.0448, 0.2856, 0.3001, 0.2363, 0.1333])  # of Wang, Simoncelli and Bovik (2003)
 _LPIPS_SMALLEST_SIDE = 32
 FSS_WINDOW = 9
@@ -114,10 +116,7 @@ def ssim(actual: np.ndarray, predicted: np.ndarray) -> float:
     """SSIM as `tf.image.ssim` has it, averaged over channels. NaN if no window fits on measured pixels."""
     if min(actual.shape[:2]) < SSIM_WINDOW:
         return math.nan
-    window = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}
-    pair, edge = _unit_range(actual, predicted), SSIM_WINDOW // 2
-    _, similarity = structural_similarity(*pair, data_range=1, channel_axis=-1, full=True, **window)
-    return _known_mean(similarity[edge:-edge, edge:-edge])
+    return _known_mean(_similarity(*_unit_range(actual, predicted)))
 
 
 def ssim_openstl(actual: np.ndarray, predicted: np.ndarray) -> float:
@@ -146,19 +145,32 @@ def ms_ssim(actual: np.ndarray, predicted: np.ndarray) -> float:
         return math.nan
     product = np.ones(x.shape[2])
     for scale, weight in enumerate(weights * _SCALE_WEIGHTS.sum() / weights.sum(), 1):
-        mean_x, mean_y = _local_mean(x), _local_mean(y)
-        squares, covariance = mean_x**2 + mean_y**2, _local_mean(x * y) - mean_x * mean_y
-        similarity = (2 * covariance + 0.03**2) / (_local_mean(x * x + y * y) - squares + 0.03**2)
-        if scale == len(weights):  # Only the coarsest scale compares brightness.
-            similarity *= (2 * mean_x * mean_y + 0.01**2) / (squares + 0.01**2)
-        product *= np.maximum([_known_mean(each) for each in np.moveaxis(similarity, -1, 0)], 0) ** weight
+        similarity = _similarity(x, y, brightness=scale == len(weights))
+        product *= np.maximum([_known_mean(each) for each in similarity], 0) ** weight
         x, y = _halved(x), _halved(y)
     return float(product.mean())
 
 
-def _local_mean(frame: np.ndarray) -> np.ndarray:
-    edge = SSIM_WINDOW // 2
-    return ndimage.gaussian_filter(frame, 1.5, radius=edge, axes=(0, 1))[edge:-edge, edge:-edge]
+def _similarity(first: np.ndarray, second: np.ndarray, brightness: bool = True) -> np.ndarray:
+    """SSIM in each window that fits, as (channels, columns, rows). `brightness` also compares the means."""
+    maps = []
+    for x, y in zip(*(np.moveaxis(each, -1, 0).copy() for each in (first, second)), strict=True):
+        mean_x, mean_y = _local_mean(x), _local_mean(y)
+        squares, product = mean_x**2 + mean_y**2, mean_x * mean_y
+        structure = (2 * (_local_mean(x * y) - product) + 0.03**2) / (
+            _local_mean(x * x + y * y) - squares + 0.03**2
+        )
+        maps.append(
+            (structure * (2 * product + 0.01**2) / (squares + 0.01**2) if brightness else structure).T
+        )
+    return np.stack(maps)
+
+
+def _local_mean(channel: np.ndarray) -> np.ndarray:
+    """As products along rows that are whole in memory, it takes half the time of SciPy's filter."""
+    for _ in range(2):
+        channel = (sliding_window_view(np.ascontiguousarray(channel), SSIM_WINDOW, axis=0) @ _GAUSSIAN).T
+    return channel
 
 
 def _halved(frame: np.ndarray) -> np.ndarray:
