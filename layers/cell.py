@@ -84,6 +84,7 @@ class Cell(keras.layers.Layer):
         results: The units that users want beside the prediction and the heads', which an export puts out.
         self_taught: How it learns a head's unit from data that has no targets, by that unit.
         settles: Whether its two phases can run several times on one frame. One that measures motion cannot.
+        elementwise: Whether much of a step is small operations on each pixel, which only XLA makes fast.
         side_units: The units that `side_loss` reads.
         member_units: Those from which it draws members, by `noise_shapes` and `draw_member`, if it can.
         default_loss: The name of the pixel loss that it is trained by, unless another is chosen.
@@ -98,6 +99,7 @@ class Cell(keras.layers.Layer):
     results: tuple[str, ...] = ()
     self_taught: ClassVar[Mapping[str, str]] = {}
     settles: bool = True
+    elementwise: bool = False
     side_units: tuple[str, ...] = ()
     member_units: tuple[str, ...] = ()
     default_loss: str = "l1"

@@ -91,7 +91,7 @@ class PreludeNetSfMCell(Cell):
 
     error_units = ("E0", "Ephoto")
     results = ("motion", "scale", "fov", "lens", "tilt", "confidence")
-    settles = False
+    settles, elementwise = False, True
     self_taught: ClassVar = {"depth": "from how well it explains neighbouring frames"}
 
     def __init__(

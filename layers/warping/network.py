@@ -57,7 +57,7 @@ class PreCNetFlowCell(Cell):
 
     default_loss = "rmse_ssim"
     results = ("uncertainty",)
-    settles = False
+    settles, elementwise = False, True
     side_units = ("continuity", "Ejitter")
     noise_shapes, draw_member = staticmethod(members.noise_shapes), staticmethod(members.draw)
 

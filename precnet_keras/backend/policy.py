@@ -3,7 +3,7 @@
 The thresholds were tuned on two cores of an AMD EPYC. They change the speed, and results only by rounding.
 """
 
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from precnet_keras.backend.current import BACKEND
 
@@ -19,6 +19,7 @@ class Network(Protocol):
 
     compute_dtype: str
     recompute: bool
+    cell: Any
 
     @property
     def widest_convolution(self) -> int: ...
@@ -81,6 +82,7 @@ def plan(
         jit = bool(jit_compile)
     else:
         worth_it = wide or long_run or (large_step and float32 and not frugal)
+        worth_it |= task == "predict" and float32 and network.cell.elementwise
         ours = network.widest_convolution > 0  # XLA only slows the backend's own convolutions.
         jit = xla and (BACKEND.always_compiles or (worth_it and ours))
     fast = jit if BACKEND.has_xla() else wide and jit_compile == "auto"

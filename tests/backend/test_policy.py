@@ -23,6 +23,7 @@ def networks():
         "narrow": pk.build_model("precnet_tiny").network,
         "wide": pk.build_model("precnet_small").network,
         "frugal": pk.build_model("precnet_small", recompute=True).network,
+        "elementwise": pk.build_model("precnet_motion", widths=(4, 4)).network,
     }
 
 
@@ -34,6 +35,8 @@ def networks():
         ("wide", ("stream",), Plan(True, True, 1)),
         ("narrow", ("predict", SMALL), Plan(False, False, 20)),
         ("wide", ("predict", LARGE), Plan(True, True, 1)),
+        ("elementwise", ("predict", LARGE), Plan(True, True, 1)),
+        ("elementwise", ("train", SMALL), Plan(False, False, None)),
         ("narrow", ("train", SMALL), Plan(False, False, None)),
         ("narrow", ("train", SMALL, "auto", False, True), Plan(True, True, None)),
         ("narrow", ("train", LARGE), Plan(True, True, 1)),
