@@ -141,9 +141,7 @@ def commands(part: Part) -> Rows:
                     "Cold: first result, s": f"{cold.first:.0f}",
                     "Warm, s": f"{warm.total:.1f}",
                     "Import, network, coding, s": ", ".join(f"{x:.1f}" for x in warm.unavoidable),
-                    "Over their sum": f"{warm.total / sum(warm.unavoidable):.2f}"
-                    if any(warm.unavoidable)
-                    else "",
+                    "Over their sum": f"{warm.total / sum(warm.unavoidable):.2f}" if warm.importing else "",
                     "MB above the import: cold, warm": f"{cold.memory:.0f}, {warm.memory:.0f}",
                 }
 

@@ -116,7 +116,8 @@ def ssim(actual: np.ndarray, predicted: np.ndarray) -> float:
     """SSIM as `tf.image.ssim` has it, averaged over channels. NaN if no window fits on measured pixels."""
     if min(actual.shape[:2]) < SSIM_WINDOW:
         return math.nan
-    return _known_mean(_similarity(*_unit_range(actual, predicted)))
+    x, y = _unit_range(actual, predicted)
+    return _known_mean(_similarity(x, y))
 
 
 def ssim_openstl(actual: np.ndarray, predicted: np.ndarray) -> float:
