@@ -10,7 +10,7 @@ from precnet_keras.data_utils import InputError
 from precnet_keras.layers import PreCNetCell
 from tests.support.depth import shaded, street
 from tests.support.exports import onnx_stream, stream
-from tests.support.models import TINY, dtype_policy, lively, small
+from tests.support.models import TINY, dtype_policy, lively, small, uncompiled
 from tests.support.scoring import RGB
 
 tf = pytest.importorskip("tensorflow")
@@ -51,16 +51,16 @@ def test_a_static_model_exports_the_depth_of_its_stream(kind, request, tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.thorough
 def test_exported_parallax_gives_the_depth_and_the_motion_of_its_stream(tmp_path):
     model, frames = pk.load_model("preludenet_motion"), street(1, speed=(24, 30))[0] / np.float32(255)
     pk.export(model, tmp_path / "step.onnx", size=frames.shape[1:3])
-    ours, steps = pk.DepthStream(model, steps=len(frames)), onnx_stream(tmp_path / "step.onnx", frames)
-    for outputs, want in zip(steps, map(ours.step, frames), strict=True):
-        assert np.abs(outputs["depth"][0] / want["depth"] - 1).mean() < 0.01
+    with uncompiled():
+        want = pk.probe(model, frames[None], ["depth", "motion", "scale"])
+    for t, outputs in enumerate(onnx_stream(tmp_path / "step.onnx", frames)):
+        assert np.abs(outputs["depth"] / want["depth"][:, t] - 1).mean() < 0.01
         for name in ("motion", "scale"):
-            np.testing.assert_allclose(outputs[name][0], want[name], atol=0.01)
-    assert ours.scale_known
+            np.testing.assert_allclose(outputs[name], want[name][:, t], atol=0.01)
+    assert outputs["scale"] > 0.5
 
 
 @pytest.mark.slow

@@ -38,6 +38,7 @@ def converted(step: Any) -> onnx.ModelProto:
     """The ONNX model of a `tf.function` whose inputs have fixed shapes."""
     os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")  # or it copies the graph before every pass
     handlers: Any = {name: (_renamed, []) for name in _STAND_INS} | {"SelectV2": (_where, [])}
+    handlers |= dict.fromkeys(("Square", "Mul"), (_power, []))
     own: dict[Any, Any] = {warp: _sampling, shrink: halve, enlarge: _enlarged, from_patches: _depth_to_space}
     own[hard_sigmoid] = lambda x: tf.raw_ops.Digamma(x=x)
     with replacing(own | dict.fromkeys((stored, denoised), lambda x: x)), unfused():
@@ -86,6 +87,15 @@ def _where(graph: Any, node: Any, *_: Any) -> None:
         graph.replace_inputs(node, [each.output[0] for each in sides])
 
 
+def _power(graph: Any, node: Any, *_: Any) -> None:
+    """tf2onnx loses a tensor's shape if it moves a transpose past the tensor's product with itself."""
+    if len(set(node.input)) == 1:
+        two = np.array(2, helper.tensor_dtype_to_np_dtype(graph.get_dtype(node.input[0])))
+        node.type = "Pow"
+        graph.replace_inputs(node, [node.input[0], graph.make_const(f"{node.name}/two", two).output[0]])
+    node.attr.clear()
+
+
 def _renamed(graph: Any, node: Any, *_: Any) -> None:
     node.type = _STAND_INS[node.type]
     node.attr.clear()
@@ -100,11 +110,15 @@ class _ChannelsFirst:
     def __init__(self, model: onnx.ModelProto) -> None:
         self.graph, self.numbers = model.graph, itertools.count()
         self.nodes: list[onnx.NodeProto] = []
+        for loop in (node for node in self.graph.node if node.op_type == "Loop"):  # Inference stops at one.
+            carried = helper.get_node_attr_value(loop, "body").input[2:]
+            self.graph.value_info.extend(map(helper.make_value_info, loop.output, (x.type for x in carried)))
         known = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
         self.constants = {each.name: numpy_helper.to_array(each) for each in self.graph.initializer}
         self.shapes = {name: list(value.shape) for name, value in self.constants.items()} | {
             each.name: [side.dim_value for side in each.type.tensor_type.shape.dim]
             for each in (*known.input, *known.value_info, *known.output)
+            if each.type.tensor_type.HasField("shape")  # or even its rank is unknown, and it is no scalar
         }
         self.views: dict[str, tuple[str, list[int]]] = {}  # tensors that are a transpose of another one
         self.made: set[str] = set()
