@@ -39,7 +39,8 @@ def timed(make: Callable[..., Any]) -> Callable[..., Any]:
             calls[program, shapes].append((time.time(), time.time() - began))
             return outputs
 
-        call.timed = True  # type: ignore[attr-defined]
+        # A kept trace is made from the concrete function of a compiled one.
+        vars(call).update(timed=True, get_concrete_function=getattr(program, "get_concrete_function", None))
         return call
 
     return making

@@ -62,7 +62,8 @@ class TensorFlow(Backend):
         return not (distributed or (sys.platform == "darwin" and self.accelerator()))
 
     def compiled(self, function: Callable[..., Any], jit: bool = True) -> Callable[..., Any]:
-        return _traced(function, jit)
+        # Traces are counted by code object, which would warn once a few models have used the same function.
+        return tf.function(functools.partial(function), jit_compile=jit, autograph=False)
 
     def scan(self, step: Step, state: Any, length: Tensor, like: Outputs) -> tuple[Any, Outputs]:
         """Here, `keras.ops.scan` can only stack outputs that have the shape of the whole state."""
@@ -88,7 +89,7 @@ class TensorFlow(Backend):
         tf.debugging.Assert(condition, [message])
 
     def multiply_adds(self, function: Callable[..., Any], *arguments: Any) -> float | None:
-        traced = _traced(function, False)
+        traced: Any = self.compiled(function, False)
         graph, profiler = traced.get_concrete_function(*arguments).graph, tf.compat.v1.profiler
         if any("While" in operation.type for operation in graph.get_operations()):
             return None
@@ -121,12 +122,14 @@ class TensorFlow(Backend):
     def kept_trace(
         self, function: Callable[..., Any], tensors: list[Tensor], path: Path | None
     ) -> Callable[..., Any]:
-        traced = self._from_file(function, tensors, path) if path else _traced(function, True)
+        traced = self._from_file(function, tensors, path) if path else self.compiled(function)
         # A call of the `tf.function` itself would work out the type of every tensor again.
-        program = traced.get_concrete_function(*tensors)
+        program = traced.get_concrete_function(*tensors)  # type: ignore[attr-defined]
         return lambda *given: program.inference_fn.call_flat(*given, *program.captured_inputs)
 
-    def _from_file(self, function: Callable[..., Any], tensors: list[Tensor], path: Path) -> Any:
+    def _from_file(
+        self, function: Callable[..., Any], tensors: list[Tensor], path: Path
+    ) -> Callable[..., Any]:
         """The file is a line that describes the results, and then the program in StableHLO."""
         from tensorflow.compiler.tf2xla.python.xla import call_module
 
@@ -145,7 +148,7 @@ class TensorFlow(Backend):
             call_module, version=9, module=module, Tout=types, Sout=shapes, platforms=["CPU"]
         )
         # XLA compiles that operation anyway. Under `jit`, its cache would know it by a name that changes.
-        return _traced(lambda *given: call(given), jit=False)
+        return self.compiled(lambda *given: call(given), jit=False)
 
     def accumulating_train_step(self, model: keras.Model, *arguments: Any) -> Any:
         [data], weights = arguments, model.trainable_weights
@@ -179,11 +182,6 @@ class TensorFlow(Backend):
 
     def require_export(self) -> None:
         """It can."""
-
-
-def _traced(function: Callable[..., Any], jit: bool) -> Any:
-    # Traces are counted by code object, which would warn once a few models have used the same function.
-    return tf.function(functools.partial(function), jit_compile=jit, autograph=False)
 
 
 class _WithoutAutotune:
