@@ -121,7 +121,8 @@ def update(
     )
     points = ops.reshape(maps, (ops.shape(maps)[0], 1, -1, 4))
     # The first frame is matched with itself, so rounding alone would choose the patches' depths.
-    worth = ops.where(track.seen < 1.5, 0.0, _MATCHED)
+    first = track.seen < 1.5
+    worth = ops.where(first, 0.0, _MATCHED)
     patches = ops.concatenate([patches[..., :3], worth * patches[..., 3:]], axis=-1)
     points = ops.concatenate([points, patches], axis=2)
     x, y, inverse, weight = ops.split(points, 4, axis=-1)
@@ -129,10 +130,8 @@ def update(
 
     # The first guess is brought to its own ground, so that the numbers are usable before anything moves.
     support = ops.square(share) / (ops.square(share) + _ENOUGH_GROUND**2)
-    seen = ops.where(tilt_of(plane) < _TILTS[1], support * ops.where(track.seen < 1.5, 1.0, moving), 0.0)
-    grounded = (
-        1.0 if height_given else ops.where(track.seen < 1.5, 1.0, ops.clip(4 * steadiness - 2, 0.0, 1.0))
-    )
+    seen = ops.where(tilt_of(plane) < _TILTS[1], support * ops.where(first, 1.0, moving), 0.0)
+    grounded = 1.0 if height_given else ops.where(first, 1.0, ops.clip(4 * steadiness - 2, 0.0, 1.0))
     trust, size = seen * grounded, ops.sqrt(dot(parts(plane), parts(plane)))
     inertia = ops.minimum(_LEAST_INERTIA + _INERTIA * footing.found, _MOST_INERTIA)
     larger = (HEIGHT * size) ** (trust / (trust + inertia))
