@@ -266,6 +266,8 @@ class Rollout:
 
             # The backward pass traces the step again, later, and must take the same path.
             advance = keras.remat(fast_conv(fast())(step)) if recompute else step
+            if training and not (recompute or self.clamps.now):
+                advance = BACKEND.sparing(step)
 
             def at(state: State, t: Tensor) -> tuple[State, Outputs]:
                 given = {"frame": ops.take(frames, begin + t, axis=0)}

@@ -89,6 +89,13 @@ class Backend:
             kept.append(outputs)
         return state, {key: ops.stack([each[key] for each in kept]) for key in like}
 
+    def sparing(self, step: Callable[..., Any]) -> Callable[..., Any]:
+        """The same step of a `scan`, for which the loop keeps only what its gradient reads.
+
+        All that is to get a gradient must be among its arguments.
+        """
+        return step
+
     def require(self, condition: Tensor, message: str) -> None:
         """Raise if a boolean tensor is false: now if its value is known, or else when the program runs."""
         if not condition:

@@ -16,6 +16,7 @@ from precnet_keras.backend.hardware import Hardware
 from precnet_keras.data_utils.io.errors import InputError
 
 _FIRST_CACHE = Version("0.10")  # the earliest whose cache we have tested on a CPU
+_WORTH_KEEPING = 0.03  # seconds. Each shape of kernel compiles a program for its random values.
 
 
 class Jax(Backend):
@@ -71,6 +72,7 @@ class Jax(Backend):
 
     def cache_in(self, folder: Path) -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", _WORTH_KEEPING)
         jax.config.update("jax_persistent_cache_enable_xla_caches", "none")  # or the folder is in every key
 
     def accumulating_train_step(self, model: keras.Model, *arguments: Any) -> Any:

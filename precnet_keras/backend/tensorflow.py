@@ -82,6 +82,29 @@ class TensorFlow(Backend):
         _, carried, stacks = ops.while_loop(lambda t, *_: t < length, body, start, maximum_iterations=length)
         return tree.pack_sequence_as(state, carried), stacks
 
+    def sparing(self, step: Callable[..., Any]) -> Callable[..., Any]:
+        """A loop's own gradient takes that of every constant too, and keeps all that this would read.
+
+        XLA drops those again, but only after they have cost gigabytes to compile. A tape leaves them out.
+        """
+
+        def call(*arguments: Any) -> Any:
+            result = None
+
+            @tf.custom_gradient
+            def taped(*given: Tensor) -> tuple[list[Tensor], Callable[..., Any]]:
+                nonlocal result
+                with tf.GradientTape(persistent=True, watch_accessed_variables=False) as tape:
+                    tape.watch(given)
+                    result = step(*tree.pack_sequence_as(arguments, given))
+                flat = tree.flatten(result)
+                return flat, lambda *upstream: tape.gradient(flat, given, upstream)
+
+            flat = taped(*tree.flatten(arguments))
+            return tree.pack_sequence_as(result, flat)
+
+        return step if tf.executing_eagerly() else call
+
     def require(self, condition: Tensor, message: str) -> None:
         """The check is dropped from a program that XLA compiles."""
         if not tf.is_symbolic_tensor(condition):
@@ -155,18 +178,24 @@ class TensorFlow(Backend):
         count = tf.shape(tree.flatten(data)[0])[0]
         share = 1 / tf.cast(count, "float32")
 
-        def add(index: Any, total: Any, sums: list[Any], outputs: Any) -> tuple[Any, ...]:
+        def learn(index: Tensor) -> tuple[Tensor, list[Tensor], Tensor]:
             clip = tree.map_structure(lambda x: x if x is None else x[index][None], data)
             x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(clip)
             with tf.GradientTape() as tape:
                 output = model(x, training=True)
                 loss = share * model.compute_loss(x, y, output, sample_weight, training=True)
                 scaled = model.optimizer.scale_loss(loss)
-            gradients = tape.gradient(scaled, weights)
-            sums = [old if new is None else old + new for old, new in zip(sums, gradients, strict=True)]
-            return index + 1, total + loss, sums, outputs.write(index, output[0])
+            return loss, tape.gradient(scaled, weights, unconnected_gradients="zero"), output[0]
 
-        start = (0, 0.0, [tf.zeros(weight.shape) for weight in weights], tf.TensorArray("float32", count))
+        # It is traced first for the shape of its output, without which XLA compiles the loop's body twice.
+        traced = self.compiled(learn, False).get_concrete_function(tf.constant(0))  # type: ignore[attr-defined]
+
+        def add(index: Any, total: Any, sums: list[Any], outputs: Any) -> tuple[Any, ...]:
+            loss, gradients, output = traced(index)
+            return index + 1, total + loss, list(map(tf.add, sums, gradients)), outputs.write(index, output)
+
+        outputs = tf.TensorArray("float32", count, element_shape=traced.output_shapes[-1])
+        start = (0, 0.0, [tf.zeros(weight.shape) for weight in weights], outputs)
         _, loss, gradients, outputs = tf.while_loop(
             lambda i, *_: i < count, add, start, maximum_iterations=count
         )
