@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
+from precnet_keras.data_utils.io import user_code
 from precnet_keras.data_utils.io.progress import waiting
 
 
@@ -24,6 +25,20 @@ def load_keras() -> None:
         BACKEND.grow_gpu_memory()
         start_backend()
         BACKEND.accelerator()
+        if user_code.only_ours and "tensorflow" not in sys.modules:
+            _keep_tensorflow_out()
+
+
+def _keep_tensorflow_out() -> None:
+    """On any backend, Keras imports it to look for its types, which costs seconds and half a gigabyte.
+
+    Keras looks only once, so it is made to do so while the import fails.
+    """
+    import keras
+
+    sys.modules["tensorflow"] = None  # type: ignore[assignment]
+    keras.saving.serialize_keras_object(keras.initializers.Zeros())
+    del sys.modules["tensorflow"]
 
 
 @contextmanager

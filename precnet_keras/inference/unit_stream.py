@@ -271,7 +271,8 @@ class NetworkStream(UnitStream):
         self._rollout = network.driver(
             network.cell, {x.unit: x for x in readouts}, self._held(0), *self._settings
         )
-        config = type(network).__name__, network.get_config()
+        # Only a kept trace needs it. On the other backends, Keras would import TensorFlow to write it.
+        config = BACKEND.keeps_traces and (type(network).__name__, network.get_config())
         compiler = functools.lru_cache(8)(functools.partial(_compile, weakref.ref(network.cell), config))
         programs = _compilers.setdefault(network.cell, compiler)(
             network.driver, self._settings, readouts, self._plan

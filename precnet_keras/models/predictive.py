@@ -4,8 +4,7 @@ import dataclasses
 import functools
 import inspect
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import keras
@@ -462,8 +461,7 @@ class PredictiveModel(keras.Model):
         *state, data = arguments
         data = self._packed(data)
         # Only now is the size of the frames known, which can make XLA worth its while for a narrow network.
-        # Elsewhere `compile` has the last word: Keras turns XLA off if operations are to be deterministic.
-        plan = self._plan("train", self.jit_compile or (BACKEND.on_cpu_path() and self._jit_asked), data)
+        plan = self._plan("train", self._jit_allowed, data)
         step = super().train_step
         several = bool(plan.micro_batch) and clips_in(data).shape[0] != 1
         looped = several and not self.run_eagerly and (self.loss is None or isinstance(self.loss, str))
@@ -475,19 +473,27 @@ class PredictiveModel(keras.Model):
             return step(*state, data)
 
     def test_step(self, *arguments: Any) -> Any:
-        with self.planned():
-            return super().test_step(*arguments[:-1], self._packed(arguments[-1]))
+        return self.planned(super().test_step, *arguments[:-1], self._packed(arguments[-1]))
 
     def predict_step(self, *arguments: Any) -> Any:
-        with self.planned():
-            return super().predict_step(*arguments)
+        return self.planned(super().predict_step, *arguments)
 
-    @contextmanager
-    def planned(self) -> Iterator[None]:
-        """Trace a forward pass over frames that were checked, for a step compiled as `jit_compile` says."""
-        plan = self._plan("predict", self.jit_compile if BACKEND.has_xla() else self._jit_asked)
+    def planned(self, forward: Callable[..., Any], *arguments: Any) -> Any:
+        """A forward pass over frames that were checked, in a step that is compiled as `jit_compile` says."""
+        plan = self._plan("predict", self._jit_allowed)
+        if plan.jit and not self.jit_compile:
+            forward = BACKEND.compiled(forward)
         with fast_conv(plan.fast_conv), already_checked():
-            yield
+            return forward(*arguments)
+
+    @property
+    def _jit_allowed(self) -> bool | str:
+        """`compile` sets `jit_compile` for training on small frames, so on a CPU a step may choose again.
+
+        Elsewhere it has the last word: Keras turns XLA off if operations are to be deterministic.
+        """
+        open_choice = BACKEND.on_cpu_path() and (self.compiled or not BACKEND.has_xla())
+        return self.jit_compile or (open_choice and self._jit_asked)
 
     def _plan(
         self, task: Literal["predict", "train"], jit_compile: bool | str, data: Any = None

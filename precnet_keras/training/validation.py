@@ -41,8 +41,7 @@ class ClipScores(keras.Model):
 
     def call(self, batch: dict[str, dict[str, Tensor]]) -> Tensor:
         model, example = self.model, self.model.as_learned(batch["example"])
-        with model.planned():
-            clips, outputs, head_losses = model.run(example)
+        clips, outputs, head_losses = model.planned(model.run, example)
         scores = [model.loss_layer.per_clip(clips, outputs) + head_losses]
         first = model.extrap_start_time or min(2, clips.shape[1] - 1)
         last = first if model.extrap_start_time else clips.shape[1] - 1
