@@ -14,7 +14,7 @@ from precnet_keras.data_utils.io.errors import InputError
 from precnet_keras.layers.activations import Tensor
 from precnet_keras.layers.cell import Cell, State, Unit, Units, clamping, steering
 from precnet_keras.layers.convolution import using
-from precnet_keras.layers.fast_conv.algorithms import Kernel, for_small_maps
+from precnet_keras.layers.fast_conv.algorithms import Kernel, for_a_loop, for_small_maps
 from precnet_keras.layers.fast_conv.mode import fast, fast_conv
 from precnet_keras.layers.frames import is_measured
 from precnet_keras.layers.resampling import cells_across, crop, opaque_zeros, pad_to_multiple, widen
@@ -256,6 +256,7 @@ class Rollout:
         batch, length, height, width, _ = ops.shape(clips)
         frames, kernels = ops.swapaxes(clips, 0, 1), self.kernels()
         state, first = self.start(kernels, batch, height, width, training)
+        kernels = kernels._replace(convolutions=list(map(for_a_loop, kernels.convolutions)))
         like = {key: self._blank(key, batch, height, width) for key in self.readouts}
 
         def along(state: State, begin: int, stop: Tensor, extrapolate: bool | None) -> tuple[State, Outputs]:

@@ -74,3 +74,10 @@ def for_small_maps(kernel: Kernel, training: bool) -> Kernel:
     """The form that is quickest to compile. Inside a loop, though, the gradient of `Direct` is slow."""
     slow = training and mode.may_be_looped() and not isinstance(kernel, Direct)
     return (ShiftAdd if slow else Direct)(kernel.kernel, kernel.bias)
+
+
+def for_a_loop(kernel: Kernel) -> Kernel:
+    """With no gradient for the form that it does not read, for which a loop would sum zeros."""
+    return (
+        kernel._replace(kernel=ops.stop_gradient(kernel.kernel)) if isinstance(kernel, Winograd) else kernel
+    )

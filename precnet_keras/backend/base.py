@@ -121,11 +121,11 @@ class Backend:
 
     # Keras's training and saving
 
-    def accumulating_train_step(self, model: keras.Model, *arguments: Any) -> Any:
+    def accumulating_train_step(self, model: keras.Model, output_shape: Any, *arguments: Any) -> Any:
         """`keras.Model.train_step`, with the batch's gradient summed one clip at a time.
 
         One clip's maps stay in the cache, and memory does not grow with the batch. The loss must be a mean
-        over the clips.
+        over the clips. `output_shape` is that of one clip's output, or None if it is not known.
         """
         raise NotImplementedError
 

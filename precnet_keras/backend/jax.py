@@ -75,7 +75,7 @@ class Jax(Backend):
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _WORTH_KEEPING)
         jax.config.update("jax_persistent_cache_enable_xla_caches", "none")  # or the folder is in every key
 
-    def accumulating_train_step(self, model: keras.Model, *arguments: Any) -> Any:
+    def accumulating_train_step(self, model: keras.Model, output_shape: Any, *arguments: Any) -> Any:
         (weights, fixed, moments, metrics), data = arguments
         count = len(jax.tree.leaves(data)[0])
 

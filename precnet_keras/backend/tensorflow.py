@@ -173,28 +173,24 @@ class TensorFlow(Backend):
         # XLA compiles that operation anyway. Under `jit`, its cache would know it by a name that changes.
         return self.compiled(lambda *given: call(given), jit=False)
 
-    def accumulating_train_step(self, model: keras.Model, *arguments: Any) -> Any:
+    def accumulating_train_step(self, model: keras.Model, output_shape: Any, *arguments: Any) -> Any:
         [data], weights = arguments, model.trainable_weights
         count = tf.shape(tree.flatten(data)[0])[0]
         share = 1 / tf.cast(count, "float32")
 
-        def learn(index: Tensor) -> tuple[Tensor, list[Tensor], Tensor]:
+        def add(index: Any, total: Any, sums: list[Any], outputs: Any) -> tuple[Any, ...]:
             clip = tree.map_structure(lambda x: x if x is None else x[index][None], data)
             x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(clip)
             with tf.GradientTape() as tape:
                 output = model(x, training=True)
                 loss = share * model.compute_loss(x, y, output, sample_weight, training=True)
                 scaled = model.optimizer.scale_loss(loss)
-            return loss, tape.gradient(scaled, weights, unconnected_gradients="zero"), output[0]
+            gradients = tape.gradient(scaled, weights)
+            sums = [old if new is None else old + new for old, new in zip(sums, gradients, strict=True)]
+            return index + 1, total + loss, sums, outputs.write(index, output[0])
 
-        # It is traced first for the shape of its output, without which XLA compiles the loop's body twice.
-        traced = self.compiled(learn, False).get_concrete_function(tf.constant(0))  # type: ignore[attr-defined]
-
-        def add(index: Any, total: Any, sums: list[Any], outputs: Any) -> tuple[Any, ...]:
-            loss, gradients, output = traced(index)
-            return index + 1, total + loss, list(map(tf.add, sums, gradients)), outputs.write(index, output)
-
-        outputs = tf.TensorArray("float32", count, element_shape=traced.output_shapes[-1])
+        # Without the shape, XLA compiles the loop's body once more to find it.
+        outputs = tf.TensorArray("float32", count, element_shape=output_shape)
         start = (0, 0.0, [tf.zeros(weight.shape) for weight in weights], outputs)
         _, loss, gradients, outputs = tf.while_loop(
             lambda i, *_: i < count, add, start, maximum_iterations=count

@@ -50,7 +50,7 @@ class Torch(Backend):
     def attributes(self, layer: keras.layers.Layer) -> dict[str, Any]:
         return vars(layer) | dict(layer.named_children())
 
-    def accumulating_train_step(self, model: keras.Model, *arguments: Any) -> Any:
+    def accumulating_train_step(self, model: keras.Model, output_shape: Any, *arguments: Any) -> Any:
         [data], weights = arguments, model.trainable_weights
         count, losses, outputs = len(tree.flatten(data)[0]), [], []
         model.zero_grad()

@@ -466,7 +466,8 @@ class PredictiveModel(keras.Model):
         several = bool(plan.micro_batch) and clips_in(data).shape[0] != 1
         looped = several and not self.run_eagerly and (self.loss is None or isinstance(self.loss, str))
         if looped:
-            step = functools.partial(BACKEND.accumulating_train_step, self)
+            shape = clips_in(data).shape[1:] if self.output_mode == "prediction" else None
+            step = functools.partial(BACKEND.accumulating_train_step, self, shape)
         if plan.jit and not self.jit_compile:
             step = BACKEND.compiled(step)
         with fast_conv(plan.fast_conv), in_a_loop(looped), already_checked():

@@ -82,3 +82,17 @@ def test_libraries_that_cannot_save_are_refused_before_training(monkeypatch):
     monkeypatch.setattr(np, "__version__", "1.26.4")
     with pytest.raises(ValueError, match=r"keras<3\.16"):
         model.compile("adam")
+
+
+@needs_tensorflow
+@pytest.mark.parametrize(("asked", "compiles"), [("auto", True), (False, False)])
+def test_a_network_that_trains_without_xla_still_predicts_with_it(monkeypatch, asked, compiles):
+    import tensorflow as tf
+
+    model = pk.build_model("precnet_tiny", widths=(2,))
+    monkeypatch.setattr(type(model.network.cell), "elementwise", True)
+    model.compile("adam", jit_compile=asked)
+    assert not model.jit_compile
+    for step in (model.predict_step, model.test_step):
+        graph = tf.function(step).get_concrete_function((noise(1, 2, 4, 4, 3),)).graph
+        assert any("_XlaMustCompile" in each.node_def.attr for each in graph.get_operations()) == compiles
