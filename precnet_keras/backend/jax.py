@@ -72,7 +72,8 @@ class Jax(Backend):
 
     def cache_in(self, folder: Path) -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", _WORTH_KEEPING)
+        least = min(jax.config.jax_persistent_cache_min_compile_time_secs, _WORTH_KEEPING)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", least)
         jax.config.update("jax_persistent_cache_enable_xla_caches", "none")  # or the folder is in every key
 
     def accumulating_train_step(self, model: keras.Model, output_shape: Any, *arguments: Any) -> Any:

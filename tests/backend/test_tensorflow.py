@@ -19,7 +19,7 @@ import tensorflow as tf
 
 def test_a_loop_keeps_only_what_its_gradient_reads():
     def step(state, factor):
-        return [0.5 * (state[0] * factor + 1) * 2]
+        return [(state[0] * factor + 1) * 0.5 * 2]
 
     @tf.function
     def slope(factor):
