@@ -265,10 +265,10 @@ class Rollout:
             def step(kernels: Kernels, state: State, given: Mapping[str, Tensor]) -> tuple[State, Outputs]:
                 return self.step(kernels, state, **{"extrapolate": extrapolate, **given})
 
-            # The backward pass traces the step again, later, and must take the same path.
-            advance = keras.remat(fast_conv(fast())(step)) if recompute else step
-            if training and not (recompute or self.clamps.now):
-                advance = BACKEND.sparing(step)
+            if recompute:  # The backward pass traces the step again, later, and must take the same path.
+                advance = keras.remat(fast_conv(fast())(step))
+            else:  # Clamps are not among its arguments, and may need a gradient.
+                advance = BACKEND.sparing(step) if training and not self.clamps.now else step
 
             def at(state: State, t: Tensor) -> tuple[State, Outputs]:
                 given = {"frame": ops.take(frames, begin + t, axis=0)}

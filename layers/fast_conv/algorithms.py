@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from keras import ops
 
-from precnet_keras.layers.activations import Tensor
+from precnet_keras.layers.activations import Tensor, fixed
 from precnet_keras.layers.fast_conv import mode, winograd
 from precnet_keras.layers.resampling import join, upsample
 
@@ -78,6 +78,4 @@ def for_small_maps(kernel: Kernel, training: bool) -> Kernel:
 
 def for_a_loop(kernel: Kernel) -> Kernel:
     """With no gradient for the form that it does not read, for which a loop would sum zeros."""
-    return (
-        kernel._replace(kernel=ops.stop_gradient(kernel.kernel)) if isinstance(kernel, Winograd) else kernel
-    )
+    return kernel._replace(kernel=fixed(kernel.kernel)) if isinstance(kernel, Winograd) else kernel

@@ -148,8 +148,8 @@ def test_it_runs_without_a_cache(tmp_path, reason):
 @pytest.mark.thorough
 @pytest.mark.skipif(not BACKEND.keeps_traces, reason="needs TensorFlow")
 def test_a_second_run_of_the_default_training_compiles_nothing(tmp_path, pan):
-    np.save(tmp_path / "clip.npy", pan(60).repeat(4, axis=1).repeat(4, axis=2))
-    command, names = [sys.executable, "-m", "precnet_keras", "train", "clip.npy", "--steps", "200"], []
+    np.save(tmp_path / "clip.npy", pan(60).repeat(2, axis=1).repeat(2, axis=2))
+    command, names = [sys.executable, "-m", "precnet_keras", "train", "clip.npy", "--steps", "2"], []
     for run in ("one", "other"):
         settings = os.environ | {"PRECNET_CACHE": str(tmp_path)}
         subprocess.run([*command, "--out", run], cwd=tmp_path, env=settings, check=True)

@@ -181,7 +181,9 @@ def test_the_everyday_recipes_make_moving_clips_that_stand_for_whole_frames(vide
 @pytest.mark.parametrize("name", ["everyday_motion", "simulated_depth"])
 def test_a_packaged_models_recipe_teaches_every_weight(videos, tmp_path, name):
     data = videos if name == "everyday_motion" else None
-    pk.train(data, tmp_path / "run", recipe=name, steps=24, validation_clips=2, weight_decay=None)
+    pk.train(
+        data, tmp_path / "run", recipe=name, steps=24, batch_size=2, validation_clips=2, weight_decay=None
+    )
     keras.utils.set_random_seed(0)
     first, last = pk.build_model(RECIPES[name].preset), pk.load_model(tmp_path / "run/last.keras")
     assert [
