@@ -468,10 +468,8 @@ class PredictiveModel(keras.Model):
         if looped:
             shape = clips_in(data).shape[1:] if self.output_mode == "prediction" else None
             step = functools.partial(BACKEND.accumulating_train_step, self, shape)
-        if plan.jit and not self.jit_compile:
-            step = BACKEND.compiled(step)
-        with fast_conv(plan.fast_conv), in_a_loop(looped), already_checked():
-            return step(*state, data)
+        with in_a_loop(looped):
+            return self._by_plan(plan, step, *state, data)
 
     def test_step(self, *arguments: Any) -> Any:
         return self.planned(super().test_step, *arguments[:-1], self._packed(arguments[-1]))
@@ -481,11 +479,14 @@ class PredictiveModel(keras.Model):
 
     def planned(self, forward: Callable[..., Any], *arguments: Any) -> Any:
         """A forward pass over frames that were checked, in a step that is compiled as `jit_compile` says."""
-        plan = self._plan("predict", self._jit_allowed)
+        return self._by_plan(self._plan("predict", self._jit_allowed), forward, *arguments)
+
+    def _by_plan(self, plan: policy.Plan, step: Callable[..., Any], *arguments: Any) -> Any:
+        """Trace a step on the plan's convolutions, and compile it if the plan does and Keras will not."""
         if plan.jit and not self.jit_compile:
-            forward = BACKEND.compiled(forward)
+            step = BACKEND.compiled(step)
         with fast_conv(plan.fast_conv), already_checked():
-            return forward(*arguments)
+            return step(*arguments)
 
     @property
     def _jit_allowed(self) -> bool | str:
